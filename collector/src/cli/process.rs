@@ -1,0 +1,75 @@
+//! What both binaries do alike as processes: arguments, errors, logging and signals.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::EnvFilter;
+
+/// Parses the command line, or exits with one line that says what is wrong with it.
+pub fn parse_arguments<T: clap::Parser>() -> T {
+    T::try_parse().unwrap_or_else(|error| {
+        let text = error.render().to_string();
+        if !error.use_stderr() || !text.starts_with("error:") {
+            error.exit();
+        }
+        let reason = text.split("\n\n").filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+        let words: Vec<_> = reason.flat_map(str::split_whitespace).collect();
+        eprintln!("{} (see --help)", printable(&words.join(" ")));
+        std::process::exit(2)
+    })
+}
+
+/// Prints an error and its causes on one line. A closed pipe, as after `| head`, is no error.
+pub fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        let is_closed_pipe = |cause: &std::io::Error| cause.kind() == ErrorKind::BrokenPipe;
+        if error.downcast_ref().is_some_and(is_closed_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        let mut line = String::new();
+        for cause in error.chain().map(ToString::to_string) {
+            // Many libraries repeat their cause in their own message.
+            if !line.contains(&cause) {
+                line = if line.is_empty() { cause } else { format!("{line}: {cause}") };
+            }
+        }
+        let line = line.split("\n\nbacktrace").next().unwrap_or("");
+        eprintln!("error: {}", printable(line));
+        ExitCode::from(2)
+    })
+}
+
+/// One line that cannot move a terminal's cursor, recolour it or reorder its text.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\t' | '\r' => line.push(' '),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => line.extend(character.escape_unicode()),
+            _ if character.is_control() => line.extend(character.escape_unicode()),
+            _ => line.push(character),
+        }
+    }
+    line
+}
+
+/// `RUST_LOG`, else this project's own progress and librdkafka's errors.
+pub fn log_filter() -> EnvFilter {
+    EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new("off,mountwatch=info,librdkafka=error,opentelemetry=warn"))
+}
+
+/// Cancelled by SIGTERM or SIGINT.
+pub fn stop_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        drop(guard);
+    });
+    Ok(stop)
+}

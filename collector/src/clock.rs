@@ -1,0 +1,149 @@
+//! Dates records whose source gives no year, no zone, or only an age.
+
+use jiff::civil::DateTime;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+use mountwatch_proto::Record;
+
+/// Stands in for the missing year, so that 29 February can be held.
+pub(crate) const LEAP_YEAR: i16 = 2000;
+pub(crate) const SECOND: i64 = 1_000_000;
+
+pub(crate) fn now() -> i64 {
+    Timestamp::now().as_microsecond()
+}
+
+/// The time that a line shows.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) enum Stamp {
+    Exact(i64),
+    /// Local time, in [`LEAP_YEAR`].
+    Yearless(DateTime),
+    #[default]
+    Unknown,
+}
+
+impl Stamp {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        if let Ok(time) = text.parse::<Timestamp>() {
+            return Some(Self::Exact(time.as_microsecond()));
+        }
+        let syslog = || DateTime::strptime("%Y %b %e %H:%M:%S%.f", format!("{LEAP_YEAR} {text}"));
+        let local = text.parse::<DateTime>().or_else(|_| syslog()).ok()?;
+        local.with().year(LEAP_YEAR).build().ok().map(Self::Yearless)
+    }
+}
+
+/// A record, and what its times still lack.
+pub(crate) struct Draft {
+    pub(crate) record: Record,
+    pub(crate) basis: Basis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Basis {
+    Exact,
+    /// The time is a local time in [`LEAP_YEAR`], counted as if it were UTC.
+    Yearless,
+    /// The times count back from zero, which is when the text was printed: at or after the given time.
+    Age {
+        printed_by: Option<i64>,
+    },
+    /// As `Age`, where the text itself shows when it was printed.
+    AgeFrom(i64),
+}
+
+impl Draft {
+    pub(crate) fn exact(record: Record) -> Self {
+        Self { record, basis: Basis::Exact }
+    }
+
+    /// For live sources, whose readers always have a calendar: only lines with no time at all lack a date.
+    pub(crate) fn dated(self) -> Option<Record> {
+        (self.basis == Basis::Exact).then_some(self.record)
+    }
+}
+
+/// A known moment near the lines of a log, and the zone that they are written in.
+#[derive(Clone, Debug)]
+pub(crate) struct Calendar {
+    pub(crate) near: i64,
+    pub(crate) zone: TimeZone,
+}
+
+impl Calendar {
+    /// Reads a local time in whichever year puts it closest.
+    pub(crate) fn place(&self, local: DateTime) -> i64 {
+        let year = Timestamp::from_microsecond(self.near).map_or(LEAP_YEAR, |it| Offset::UTC.to_datetime(it).year());
+        let in_year = |year| in_year(local, year, &self.zone);
+        match in_year(year) {
+            Some(time) if (time - self.near).abs() < 180 * 86_400 * SECOND => time,
+            _ => (year - 4..=year + 1)
+                .filter_map(in_year)
+                .min_by_key(|time| (time - self.near).abs())
+                .unwrap_or(self.near),
+        }
+    }
+}
+
+pub(crate) fn in_year(local: DateTime, year: i16, zone: &TimeZone) -> Option<i64> {
+    Some(zone.to_timestamp(local.with().year(year).build().ok()?).ok()?.as_microsecond())
+}
+
+/// Learns a log's year and zone from the lines that show them.
+#[derive(Default)]
+pub(crate) struct LogClock {
+    pub(crate) calendar: Option<Calendar>,
+    /// What the log showed first, for the lines that came before.
+    pub(crate) first_calendar: Option<Calendar>,
+    /// The user gave the year or zone, so every line waits for the caller to date it.
+    pub(crate) overridden: bool,
+}
+
+impl LogClock {
+    fn learn(&mut self, near: i64, offset: Offset) {
+        let calendar = Calendar { near, zone: TimeZone::fixed(offset) };
+        self.first_calendar.get_or_insert_with(|| calendar.clone());
+        self.calendar = Some(calendar);
+    }
+
+    /// The header's own time is kept, so that a line has one time whichever wrapper it came in.
+    pub(crate) fn learn_from_wrapper(&mut self, local: DateTime, wrapper: Stamp) {
+        let Stamp::Exact(near) = wrapper else { return };
+        let as_utc = Calendar { near, zone: TimeZone::UTC }.place(local);
+        let quarter_hours = ((as_utc - near) as f64 / (900 * SECOND) as f64).round() as i32;
+        if let Some(offset) = Offset::from_seconds(quarter_hours * 900).ok().filter(|_| quarter_hours.abs() <= 56) {
+            self.learn(near, offset);
+        }
+    }
+
+    /// A retry line says when the next try is due, with year and zone.
+    pub(crate) fn learn_from_message(&mut self, stamp: Stamp, message: &str) {
+        let Some(due) = message.split_once("No retries permitted until ").map(|(_, due)| due) else { return };
+        let mut words = due.splitn(4, ' ');
+        let (Some(date), Some(time), Some(offset)) = (words.next(), words.next(), words.next()) else { return };
+        let Ok(due) = format!("{date}T{time}{offset}").parse::<Timestamp>() else { return };
+        let Ok(local) = format!("{date}T{time}").parse::<DateTime>() else { return };
+        let offset = local.duration_since(Offset::UTC.to_datetime(due));
+        if let (Stamp::Yearless(_), Ok(offset)) = (stamp, Offset::try_from(SignedDuration::from_secs(offset.as_secs())))
+        {
+            self.learn(due.as_microsecond(), offset);
+        }
+    }
+
+    pub(crate) fn date(&self, stamp: Stamp, mut record: Record) -> Draft {
+        let (time, basis) = match (stamp, self.calendar.as_ref().filter(|_| !self.overridden)) {
+            (Stamp::Exact(time), _) => (time, Basis::Exact),
+            (Stamp::Yearless(local), Some(calendar)) => (calendar.place(local), Basis::Exact),
+            (Stamp::Yearless(local), None) => (in_year(local, LEAP_YEAR, &TimeZone::UTC).unwrap_or(0), Basis::Yearless),
+            (Stamp::Unknown, _) => (0, Basis::Age { printed_by: None }),
+        };
+        record.time_micros = time;
+        Draft { record, basis }
+    }
+}
+
+/// The local time that a [`Basis::Yearless`] record holds.
+pub(crate) fn local_time(record: &Record) -> DateTime {
+    Offset::UTC.to_datetime(Timestamp::from_microsecond(record.time_micros).unwrap_or_default())
+}

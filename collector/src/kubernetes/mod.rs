@@ -1,0 +1,76 @@
+//! Reduces Kubernetes API objects to records, whether they come from a file, a watch or OTLP.
+
+mod event;
+mod manifest;
+mod pod;
+mod storage;
+
+use std::collections::BTreeMap;
+
+use mountwatch_proto::{Node, Object, Record, object::State, record::Body};
+
+pub(crate) use self::event::shipped_event;
+use self::manifest::micros;
+pub(crate) use self::manifest::{Kind, Manifest};
+pub(crate) use self::storage::{parse_quantity, zones_in};
+
+impl Manifest {
+    /// `None` for other kinds, filtered events and manifests that no API server has seen.
+    pub(crate) fn into_record(mut self) -> Option<Record> {
+        if let Some(inner) = self.object.take() {
+            let deleted = self.r#type.as_deref() == Some("DELETED");
+            let mut record = inner.into_record()?;
+            if let Some(Body::Object(object)) = &mut record.body {
+                object.deleted = deleted;
+            }
+            return Some(record);
+        }
+        let kind = self.kind()?;
+        self.into_record_of(kind)
+    }
+
+    pub(crate) fn into_record_of(self, kind: Kind) -> Option<Record> {
+        if kind == Kind::Event {
+            return event::record(self);
+        }
+        let time = self.newest_time()?;
+        let Manifest { metadata, spec, status, .. } = self;
+        let (mut meta, spec, status) = (metadata?, spec.unwrap_or_default(), status.unwrap_or_default());
+        let state = match kind {
+            Kind::Node => {
+                let info = status.node_info.unwrap_or_default();
+                State::Node(Node {
+                    labels: node_labels(meta.labels.take().unwrap_or_default()),
+                    kubelet_version: info.kubelet_version.unwrap_or_default(),
+                    os_image: info.os_image.unwrap_or_default(),
+                    kernel_version: info.kernel_version.unwrap_or_default(),
+                    runtime_version: info.container_runtime_version.unwrap_or_default(),
+                })
+            }
+            Kind::Pod => State::Pod(pod::state(&meta, spec, status)),
+            Kind::Volume => State::Volume(storage::volume(&meta, spec, status)),
+            Kind::Claim => State::Claim(storage::claim(&meta, spec, status)),
+            Kind::Attachment => State::Attachment(storage::attachment(spec, status)),
+            Kind::CsiNode => State::CsiNode(storage::csi_node(spec)),
+            Kind::Event => return None,
+        };
+        let object = Object {
+            deleting_micros: meta.deletion_requested(),
+            namespace: meta.namespace.unwrap_or_default(),
+            name: meta.name?,
+            uid: meta.uid.unwrap_or_default(),
+            resource_version: meta.resource_version.and_then(|version| version.parse().ok()).unwrap_or(0),
+            created_micros: micros(meta.creation_timestamp),
+            state: Some(state),
+            ..Object::default()
+        };
+        Some(Record::new(time, Body::Object(object)))
+    }
+}
+
+/// Keeps the labels on where a node is and what it is made of.
+pub(crate) fn node_labels(labels: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, String> {
+    let wanted =
+        ["zone", "region", "instance-type", "pool", "nodegroup", "image", "provisioner-name", "os-distribution"];
+    labels.into_iter().filter(|(key, _)| wanted.iter().any(|part| key.contains(part))).collect()
+}

@@ -1,0 +1,78 @@
+//! Pods: their volumes, how far they have come, and the CSI driver they may run.
+
+use mountwatch_proto::{CsiPlugin, Pod, PodVolume};
+use serde_json::{Map, Value};
+
+use super::manifest::{Container, ContainerStatus, Metadata, Spec, Status, micros};
+use crate::pattern::pattern;
+
+pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
+    let condition = |name: &str| status.conditions.iter().flatten().find(|it| it.r#type.as_deref() == Some(name));
+    let true_since = |name: &str| {
+        condition(name).filter(|it| it.status.as_deref() == Some("True")).and_then(|it| it.last_transition_time)
+    };
+    let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let first_container = containers()
+        .filter_map(|container| container.state.as_ref())
+        .filter_map(|state| state.running.as_ref().or(state.terminated.as_ref())?.started_at)
+        .min();
+    // A restart overwrites these times, and a late one would read as a slow mount.
+    let restarted = containers().any(|container| container.restart_count.unwrap_or(0) > 0);
+    let started_at = true_since("PodReadyToStartContainers").or(first_container);
+    let owner = meta.owner_references.iter().flatten().next();
+    let volumes = spec.volumes.unwrap_or_default();
+    Pod {
+        node: spec.node_name.unwrap_or_default(),
+        owner_kind: owner.and_then(|owner| owner.kind.clone()).unwrap_or_default(),
+        owner_name: owner.and_then(|owner| owner.name.clone()).unwrap_or_default(),
+        volumes: volumes.iter().map(|entry| volume(entry, meta.name.as_deref().unwrap_or(""))).collect(),
+        scheduled_micros: micros(true_since("PodScheduled").or(status.start_time)),
+        reports_sandbox: condition("PodReadyToStartContainers").is_some(),
+        started: started_at.is_some()
+            || matches!(status.phase.as_deref(), Some("Running" | "Succeeded"))
+            || containers().any(waits_for_something_later),
+        started_micros: micros(started_at.filter(|_| !restarted)),
+        csi_plugin: csi_plugin(&spec.containers.unwrap_or_default(), &volumes),
+        phase: status.phase.unwrap_or_default(),
+    }
+}
+
+fn waits_for_something_later(container: &ContainerStatus) -> bool {
+    let reason = container.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    matches!(reason, Some("ErrImagePull" | "ImagePullBackOff" | "CrashLoopBackOff" | "ErrImageNeverPull"))
+}
+
+fn volume(entry: &Map<String, Value>, pod: &str) -> PodVolume {
+    let name = entry.get("name").and_then(Value::as_str).unwrap_or("");
+    let (source, fields) = entry.iter().find(|(key, _)| *key != "name").map_or(("", &Value::Null), |(k, v)| (k, v));
+    let text = |key: &str| fields[key].as_str().unwrap_or("").to_owned();
+    PodVolume {
+        name: name.to_owned(),
+        source: source.to_owned(),
+        claim: if source == "ephemeral" { format!("{pod}-{name}") } else { text("claimName") },
+        driver: text("driver"),
+    }
+}
+
+/// A CSI pod is known by the standard sidecars; its driver is the container that is not one of them.
+fn csi_plugin(containers: &[Container], volumes: &[Map<String, Value>]) -> Option<CsiPlugin> {
+    let images = || containers.iter().filter_map(|container| container.image.as_deref());
+    let on_node = images().any(|image| image.contains("driver-registrar"));
+    let controller = images().any(|image| image.contains("-attacher") || image.contains("csi-provisioner"));
+    if !on_node && !controller {
+        return None;
+    }
+    let sidecar = pattern!(r"registrar|-attacher|-provisioner|-resizer|-snapshotter|liveness|health-monitor|-proxy");
+    let settings = containers.iter().flat_map(|container| {
+        let values = container.env.iter().flatten().filter_map(|variable| variable.value.as_deref());
+        container.args.iter().flatten().map(String::as_str).chain(values)
+    });
+    let host_paths = volumes.iter().filter_map(|entry| entry.get("hostPath")?["path"].as_str());
+    let socket_folder = pattern!(r"/(?:csi-)?plugins/([A-Za-z0-9][A-Za-z0-9._-]*)");
+    let driver = settings.chain(host_paths).find_map(|text| Some(socket_folder.captures(text)?.get(1)?.as_str()));
+    Some(CsiPlugin {
+        driver: driver.filter(|_| on_node).unwrap_or("").to_owned(),
+        image: images().find(|image| !sidecar.is_match(image))?.to_owned(),
+        controller: controller && !on_node,
+    })
+}

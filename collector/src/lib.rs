@@ -1,0 +1,35 @@
+//! Reads Kubernetes events, logs and object state, and turns them into [`mountwatch_proto`] records.
+//!
+//! The collector ships facts and interprets none. Whatever it ships has had its credentials masked.
+//!
+//! ```
+//! use mountwatch_proto::record::Body;
+//!
+//! let record = mountwatch_collector::read_message("mount -o password=hunter2 failed", None).unwrap();
+//! let Some(Body::Log(line)) = record.body else { panic!() };
+//! assert_eq!(line.message, "mount -o password=*** failed");
+//! ```
+
+mod cli;
+mod clock;
+mod files;
+mod filter;
+mod kafka;
+mod kubernetes;
+mod live;
+mod logs;
+mod multiline;
+mod pattern;
+mod redact;
+mod text;
+
+pub use files::{ReadOptions, ReadSummary, read, read_message};
+
+/// Shared with the `mountwatch` binary, and free to change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::cli::process::{exit_code, log_filter, parse_arguments, printable, stop_signal};
+    pub use crate::kafka::KafkaOptions;
+    pub use crate::live::cluster::Cluster;
+}

@@ -1,0 +1,110 @@
+//! The cluster collector: watches the API server and spools to Kafka.
+
+mod resource;
+mod spool;
+mod watch;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use kube::config::Kubeconfig;
+use mountwatch_proto::Record;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use self::spool::Spool;
+use self::watch::Watch;
+use super::{Live, Status, parse_interval};
+use crate::kubernetes::Kind;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Options {
+    /// Where records wait while Kafka is down [default: a temporary folder, lost at exit]
+    #[arg(long, env = "MOUNTWATCH_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The most that may wait; anything past it is dropped and reported as a blind spot
+    #[arg(long, env = "MOUNTWATCH_SPOOL_SIZE", value_name = "SIZE", default_value = "1Gi", value_parser = parse_size)]
+    spool_size: u64,
+    /// How often each watch reports that it works
+    #[arg(long, env = "MOUNTWATCH_HEARTBEAT", value_name = "DURATION", default_value = "30s", value_parser = parse_interval)]
+    heartbeat: Duration,
+}
+
+fn parse_size(text: &str) -> Result<u64> {
+    crate::kubernetes::parse_quantity(text).context("expected a size such as 512Mi")
+}
+
+impl Options {
+    pub(crate) async fn run(self, live: Live) -> Result<()> {
+        let scratch = self.state_dir.is_none().then(tempfile::tempdir).transpose()?;
+        let folder = self.state_dir.as_deref().or(scratch.as_ref().map(|it| it.path())).context("no state folder")?;
+        let spool = Spool::open(folder.join("spool"), self.spool_size)?;
+        let cluster = Cluster { status: live.status.clone(), ..Cluster::connect().await? };
+        let (sender, receiver) = mpsc::channel(4096);
+        let (relist, stop) = (cluster.relist.clone(), live.stop.clone());
+        let watching = tokio::spawn(cluster.watch(sender, self.heartbeat, stop));
+        spool.forward(receiver, &live, &relist).await?;
+        Ok(watching.await?)
+    }
+}
+
+/// The cluster of the current kubeconfig or, in a pod, the pod's own.
+pub struct Cluster {
+    client: kube::Client,
+    status: Status,
+    /// Asks every watch to send everything again.
+    relist: Arc<Notify>,
+}
+
+impl Cluster {
+    pub async fn connect() -> Result<Self> {
+        // Two providers are linked in, so rustls cannot choose. Failure means that one is set already.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let config = kube::Config::infer().await.context("no cluster to connect to; set KUBECONFIG")?;
+        Ok(Self { client: config.try_into()?, status: Status::new(), relist: Arc::default() })
+    }
+
+    /// The name of the kubeconfig's current context.
+    pub fn context_name() -> Option<String> {
+        Kubeconfig::read().ok()?.current_context
+    }
+
+    fn watch_of(&self, kind: Kind, out: &mpsc::Sender<Record>) -> Watch {
+        Watch::new(self.client.clone(), kind, out.clone(), self.status.clone())
+    }
+
+    /// Lists every kind once, and says which could not be listed.
+    pub async fn list(self, out: mpsc::Sender<Record>) -> Result<Vec<String>> {
+        let mut problems = Vec::new();
+        for kind in Kind::ALL {
+            match self.watch_of(kind, &out).list().await {
+                Ok(_) => {}
+                Err(error) if problems.len() + 1 < Kind::ALL.len() && resource::is_answer(&error) => {
+                    problems.push(format!("cannot list {}: {}", resource::plural(kind), resource::describe(&error)));
+                }
+                Err(error) => anyhow::bail!("cannot list {}: {}", resource::plural(kind), resource::describe(&error)),
+            }
+        }
+        Ok(problems)
+    }
+
+    /// Watches every kind until stopped.
+    pub async fn watch(self, out: mpsc::Sender<Record>, heartbeat: Duration, stop: CancellationToken) {
+        let watches = join_all(Kind::ALL.map(|kind| self.watch_of(kind, &out).run(&self.relist)));
+        let heartbeats = async {
+            loop {
+                let problems = Kind::ALL.map(resource::plural).map(|source| (source, self.status.problem(source)));
+                for (source, problem) in &problems {
+                    out.send(super::heartbeat(source, "", heartbeat, problem.clone())).await.ok();
+                }
+                let starting = problems.iter().any(|(_, problem)| problem == "starting");
+                tokio::time::sleep(if starting { heartbeat.min(Duration::from_secs(2)) } else { heartbeat }).await;
+            }
+        };
+        tokio::select! { biased; _ = watches => {}, () = heartbeats => {}, () = stop.cancelled() => {}, () = out.closed() => {} }
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    mountwatch_collector::internal::main()
+}

@@ -1,0 +1,167 @@
+//! Cuts JSON into single objects without holding the list around them.
+
+use serde::Deserialize;
+
+use super::{Found, Line};
+use crate::clock::Draft;
+use crate::kubernetes::{Kind, Manifest};
+use crate::pattern::pattern;
+
+/// etcd stores no object over 1.5 MiB; indentation adds to that.
+pub(super) const MAX_OBJECT_BYTES: usize = 8 * 1024 * 1024;
+
+pub(super) fn starts_document(line: &str, following: &[u8]) -> bool {
+    let line = line.trim();
+    if !line.starts_with(['{', '[']) {
+        return false;
+    }
+    let opening =
+        pattern!(r#"^\[?\s*\{\s*(?:"(?:apiVersion|kind|type|object|metadata|items|count|involvedObject|spec)"\s*:|$)"#);
+    match line {
+        "[" => following.trim_ascii() == b"{",
+        "{" => {
+            following.trim_ascii().starts_with(b"\"")
+                && opening.is_match(&format!("{{{}", String::from_utf8_lossy(following)))
+        }
+        _ => opening.is_match(line) || (line.starts_with("{\"") && line.contains("\"metadata\"")),
+    }
+}
+
+#[derive(Default)]
+pub(super) struct JsonSplitter {
+    /// The object being read: an item of the list if one is open, else the document.
+    text: Vec<u8>,
+    first_line: u64,
+    first_indent: usize,
+    /// A line of the object was no deeper than its first, so indentation says nothing here.
+    flat: bool,
+    depth: usize,
+    /// The depth at which the items of an open list lie.
+    items_depth: Option<usize>,
+    was_list: bool,
+    in_string: bool,
+    escaped: bool,
+    too_large: bool,
+}
+
+impl JsonSplitter {
+    pub(super) fn is_open(&self) -> bool {
+        self.depth > 0
+    }
+
+    /// Returns false for a line that cannot be part of the document, which is then over.
+    pub(super) fn push(&mut self, line: &Line, found: &mut Found) -> bool {
+        let content = line.bytes.trim_ascii_start();
+        let indent = line.bytes.len() - content.len();
+        if let Some(first) = content.first().filter(|_| line.starts) {
+            let is_value =
+                || pattern!(r"^(?:-?[0-9.]+|true|false|null),?\s*$").is_match(&String::from_utf8_lossy(content));
+            if !b"\"{}[],".contains(first) && !is_value() {
+                return false;
+            }
+            // A sibling begins while this object is open: it lost a bracket or its end.
+            if !self.text.is_empty() && indent <= self.first_indent {
+                if *first == b'{' && !self.flat {
+                    return false;
+                }
+                self.flat |= *first == b'"';
+            }
+            (self.in_string, self.escaped) = (false, false);
+        }
+        let mut from = 0;
+        for (at, &byte) in line.bytes.iter().enumerate() {
+            match byte {
+                _ if self.escaped => self.escaped = false,
+                b'\\' if self.in_string => self.escaped = true,
+                b'"' => self.in_string = !self.in_string,
+                _ if self.in_string => {}
+                b'{' | b'[' => {
+                    if self.depth <= 1 && byte == b'[' && self.items_depth.is_none() {
+                        self.keep(&line.bytes[std::mem::replace(&mut from, at)..at]);
+                        let key = self.text.trim_ascii_end().strip_suffix(b":").map(<[u8]>::trim_ascii_end);
+                        if self.depth == 0 || key.is_some_and(|key| key.ends_with(b"\"items\"")) {
+                            (self.items_depth, self.was_list) = (Some(self.depth + 1), true);
+                            found.recognised += self.depth as u64;
+                            self.text.clear();
+                        }
+                    } else if self.depth == self.items_depth.unwrap_or(0) {
+                        (from, self.first_line, self.first_indent) = (at, line.number, indent);
+                        self.was_list &= self.depth > 0;
+                    }
+                    self.depth += 1;
+                }
+                b'}' | b']' if self.depth > 0 => {
+                    let was_in_object = self.in_object();
+                    self.depth -= 1;
+                    if was_in_object && !self.in_object() {
+                        self.text.extend_from_slice(&line.bytes[from..=at]);
+                        self.emit(found);
+                    }
+                    self.items_depth = self.items_depth.filter(|&items| self.depth >= items);
+                }
+                _ => {}
+            }
+        }
+        self.keep(&line.bytes[from..]);
+        true
+    }
+
+    fn in_object(&self) -> bool {
+        self.items_depth.map_or(self.depth > 0 && !self.was_list, |items| self.depth > items)
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.too_large |= self.text.len() > MAX_OBJECT_BYTES;
+        if self.in_object() && !self.too_large {
+            self.text.extend_from_slice(bytes);
+        }
+    }
+
+    fn emit(&mut self, found: &mut Found) {
+        let text = String::from_utf8_lossy(&self.text);
+        if std::mem::take(&mut self.too_large) {
+            found.problems.push((self.first_line, format!("object larger than {} MiB", MAX_OBJECT_BYTES >> 20)));
+        } else {
+            let parse = |text: &str| serde_json::from_str::<Manifest>(text);
+            let kind = || serde_json::from_str::<KindOnly>(&text).ok()?.kind;
+            accept(parse(&text).map_err(without_position), kind, self.first_line, found);
+        }
+        self.text.clear();
+    }
+
+    pub(super) fn finish(self, found: &mut Found) {
+        if self.in_object() {
+            found.problems.push((self.first_line, "broken JSON: the object does not end".to_owned()));
+        } else if self.items_depth.is_some() {
+            found.problems.push((self.first_line, "broken JSON: the list does not end after this item".to_owned()));
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct KindOnly {
+    kind: Option<String>,
+}
+
+/// The parser counts lines from the start of the object, which would mislead.
+pub(super) fn without_position(error: impl ToString) -> String {
+    let text = error.to_string();
+    text.lines().next().unwrap_or("").split(" at line ").next().unwrap_or("").to_owned()
+}
+
+/// Records a parsed object, or its fault unless it is of a kind that is not read anyway.
+pub(super) fn accept(
+    parsed: Result<Manifest, String>,
+    kind: impl FnOnce() -> Option<String>,
+    line: u64,
+    found: &mut Found,
+) {
+    match parsed {
+        Ok(manifest) => {
+            found.recognised += u64::from(manifest.metadata.is_some() || manifest.object.is_some());
+            found.drafts.extend(manifest.into_record().map(Draft::exact));
+        }
+        Err(_) if kind().is_some_and(|name| Kind::named(&name).is_none()) => found.recognised += 1,
+        Err(error) => found.problems.push((line, format!("broken object: {error}"))),
+    }
+}

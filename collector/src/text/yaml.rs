@@ -1,0 +1,102 @@
+//! Cuts YAML into single objects by indentation, without holding the list around them.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::json::{MAX_OBJECT_BYTES, accept, without_position};
+use super::{Found, Line};
+use crate::kubernetes::Manifest;
+use crate::pattern::{group, pattern};
+
+/// The indentation of the document that begins with this line.
+pub(super) fn starts_document(line: &str, following: &[u8]) -> Option<usize> {
+    let content = line.trim_start();
+    if !["apiVersion:", "- apiVersion:", "kind:", "items:"].iter().any(|start| content.starts_with(start)) {
+        return None;
+    }
+    let fits = pattern!(r"^(?:(?:- )?apiVersion: [^ ]+|kind: [A-Z][A-Za-z]+|items:)\s*$").is_match(content);
+    (fits && following.contains(&b':')).then_some(line.len() - content.len())
+}
+
+pub(super) struct YamlSplitter {
+    indent: usize,
+    /// Set while inside a list, once its first item shows the indentation.
+    item_indent: Option<usize>,
+    in_list: bool,
+    was_list: bool,
+    has_api_version: bool,
+    text: String,
+    first_line: u64,
+}
+
+impl YamlSplitter {
+    pub(super) fn new(indent: usize) -> Self {
+        Self {
+            indent,
+            item_indent: None,
+            in_list: false,
+            was_list: false,
+            has_api_version: false,
+            text: String::new(),
+            first_line: 0,
+        }
+    }
+
+    /// Returns false for a line that cannot be part of the document, which is then over.
+    pub(super) fn push(&mut self, line: &Line, found: &mut Found) -> bool {
+        let text = String::from_utf8_lossy(line.bytes);
+        let content = text.trim();
+        let indent = text.len() - text.trim_start().len();
+        let is_item = content.starts_with("- ");
+        if self.first_line == 0 {
+            self.first_line = line.number;
+            (self.in_list, self.was_list) = (is_item, is_item);
+        }
+        if !line.starts || content.is_empty() || content.starts_with('#') {
+            // Part of a long or block value, or a comment.
+        } else if self.in_list && is_item && indent == *self.item_indent.get_or_insert(indent) {
+            self.emit(found);
+            self.first_line = line.number;
+        } else if indent < self.indent || (indent == self.indent && !is_item) {
+            let repeats = content.starts_with("apiVersion:") && std::mem::replace(&mut self.has_api_version, true);
+            if indent < self.indent || repeats || !pattern!(r"^[a-z][A-Za-z]*:(?: |$)").is_match(content) {
+                return false;
+            }
+            if std::mem::take(&mut self.in_list) {
+                self.emit(found);
+            }
+            if content.starts_with("items:") {
+                (self.in_list, self.was_list) = (true, true);
+                found.recognised += 1;
+                self.text.clear();
+                return true;
+            }
+        }
+        if (self.in_list || !self.was_list) && self.text.len() <= MAX_OBJECT_BYTES {
+            self.text.push_str(text.trim_end_matches('\r'));
+            self.text.extend(line.ends.then_some('\n'));
+        }
+        true
+    }
+
+    fn emit(&mut self, found: &mut Found) {
+        let text = std::mem::take(&mut self.text);
+        if text.len() > MAX_OBJECT_BYTES {
+            return found
+                .problems
+                .push((self.first_line, format!("object larger than {} MiB", MAX_OBJECT_BYTES >> 20)));
+        }
+        if text.trim().is_empty() {
+            return;
+        }
+        let parsed = serde_saphyr::from_str::<Value>(&text).map_err(without_position).and_then(|value| {
+            Manifest::deserialize(if value.is_array() { &value[0] } else { &value }).map_err(without_position)
+        });
+        let kind = || pattern!(r"(?m)^ {0,2}kind: ([A-Za-z]+)").captures(&text).map(|it| group(&it, 1).to_owned());
+        accept(parsed, kind, self.first_line, found);
+    }
+
+    pub(super) fn finish(mut self, found: &mut Found) {
+        self.emit(found);
+    }
+}
