@@ -1,0 +1,112 @@
+use std::collections::BTreeMap;
+use std::io::{BufRead, IsTerminal};
+
+use anyhow::{Context, Result, ensure};
+use mountwatch_collector::internal::printable;
+use mountwatch_proto::record::Body;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{RulesArgs, print};
+use crate::classify::{Outcome, Reading, Rules};
+use crate::query::Advice;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Args {
+    /// An event's message or a log line [default: standard input]
+    #[arg(conflicts_with = "jsonl")]
+    message: Option<String>,
+    /// The event's reason, such as FailedMount
+    #[arg(long, conflicts_with = "jsonl")]
+    reason: Option<String>,
+    /// Read objects with "message" and optional "reason", one per line, and print one for each
+    #[arg(long)]
+    jsonl: bool,
+    #[command(flatten)]
+    rules: RulesArgs,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    message: String,
+    reason: Option<String>,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let rules = self.rules.load()?;
+        if self.jsonl {
+            return explain_lines(&rules);
+        }
+        let message = match self.message.filter(|message| message != "-") {
+            Some(message) => message,
+            None => {
+                ensure!(!std::io::stdin().is_terminal(), "give a MESSAGE, or pipe one in");
+                std::io::read_to_string(std::io::stdin())?
+            }
+        };
+        let answer = explain(&Asked { message, reason: self.reason }, &rules);
+        let fields = answer
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, value)| Some((name.replace('_', " "), value.as_str()?)));
+        print(fields.map(|(name, value)| format!("{name:<11}{}\n", printable(value))).collect::<String>())
+    }
+}
+
+/// A broken line gets an answer too, so that the output stays in step with the input.
+fn explain_lines(rules: &Rules) -> Result<()> {
+    let mut first_error = None;
+    for (index, line) in std::io::stdin().lock().split(b'\n').enumerate() {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        let answer = match line.trim_start_matches('\u{feff}').trim() {
+            "" => continue,
+            line => serde_json::from_str(line).map(|asked| explain(&asked, rules)).unwrap_or_else(|error| {
+                let answer = json!({"operation": null, "outcome": null, "cause": null, "volume": null, "error": error.to_string()});
+                first_error.get_or_insert((index + 1, error));
+                answer
+            }),
+        };
+        print(format!("{answer}\n"))?;
+    }
+    first_error.map_or(Ok(()), |(line, error)| {
+        Err(error).with_context(|| format!("line {line} is not an object with a \"message\""))
+    })
+}
+
+fn explain(asked: &Asked, rules: &Rules) -> Value {
+    let reading = match mountwatch_collector::read_message(&asked.message, asked.reason.as_deref())
+        .and_then(|record| record.body)
+    {
+        Some(Body::Event(event)) => rules.read_event(event),
+        Some(Body::Log(log)) => rules.read_log(log),
+        _ => Reading::default(),
+    };
+    let known = |text: &str| (!text.is_empty() && reading.outcome != Outcome::Unrelated).then(|| text.to_owned());
+    let (subject, diagnosis) = (&reading.subject, reading.diagnosis.as_ref());
+    let names = [
+        ("namespace", &subject.namespace),
+        ("pod", &subject.pod),
+        ("volume", &subject.volume),
+        ("node", &subject.node),
+        ("driver", &subject.driver),
+    ];
+    let names: BTreeMap<_, _> =
+        names.into_iter().filter_map(|(key, name)| Some((key.to_owned(), known(name)?))).collect();
+    let Advice { retry, next_step, caution } = Advice::on(reading.cause().unwrap_or(""), &names, rules);
+    json!({
+        "operation": reading.operation,
+        "outcome": reading.outcome,
+        "cause": reading.cause(),
+        "meaning": reading.cause().and_then(|id| rules.cause(id)).map(|cause| &cause.title),
+        "volume": known(&reading.volume()),
+        "error_code": diagnosis.and_then(|it| known(&it.error_code)),
+        "signature": diagnosis.map(|it| &it.signature),
+        "retry": retry,
+        "next_step": next_step,
+        "caution": caution,
+    })
+}

@@ -1,0 +1,96 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use mountwatch_collector::ReadOptions;
+
+use super::input::read_files;
+use super::{RulesArgs, print_notes};
+use crate::classify::Rules;
+use crate::evaluate::{Evaluator, State};
+use crate::store::{RecordRows, Records, Store};
+use crate::time;
+
+#[derive(clap::Args)]
+pub(super) struct ImportArgs {
+    /// Files, folders or archives; - is standard input
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// The store, created if need be: a folder, or an s3://, az:// or gs:// URL
+    #[arg(long, value_name = "URL")]
+    store: String,
+    /// The cluster that the files are from
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    cluster: String,
+    /// Only add the records; `rebuild` or `serve` derives the episodes later. Faster for many imports
+    #[arg(long)]
+    records_only: bool,
+    #[command(flatten)]
+    read: ReadOptions,
+    #[command(flatten)]
+    rules: RulesArgs,
+}
+
+impl ImportArgs {
+    pub(super) async fn run(self) -> Result<()> {
+        let rules = self.rules.load()?;
+        let store = Store::open_or_create(&self.store).await?;
+        let mut table = Records::open_or_create(&store).await?;
+        let (mut rows, mut count) = (RecordRows::default(), 0);
+        let notes = read_files(&self.paths, &self.read, async |records| {
+            count += records.len();
+            records.iter().for_each(|record| rows.push(&self.cluster, record));
+            if rows.is_full() { table.append(&std::mem::take(&mut rows).finish()?, time::now()).await } else { Ok(()) }
+        })
+        .await?;
+        table.append(&rows.finish()?, time::now()).await?;
+        print_notes(&notes);
+        // A running evaluator will find the records by itself.
+        if !self.records_only && !State::load(&store).await?.is_leased_to_another("") {
+            rebuild(&store, rules).await?;
+        }
+        eprintln!("imported {count} records");
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct RebuildArgs {
+    /// The store: a folder, or an s3://, az:// or gs:// URL
+    #[arg(long, value_name = "URL")]
+    store: String,
+    #[command(flatten)]
+    rules: RulesArgs,
+}
+
+impl RebuildArgs {
+    pub(super) async fn run(self) -> Result<()> {
+        let store = Store::open(&self.store).await?;
+        let state = State::load(&store).await?;
+        ensure!(
+            !state.is_leased_to_another(""),
+            "{} is evaluating this store; restart it with the new rules, and it rebuilds",
+            state.owner
+        );
+        rebuild(&store, self.rules.load()?).await
+    }
+}
+
+async fn rebuild(store: &Store, rules: Arc<Rules>) -> Result<()> {
+    const TRIES: u32 = 3;
+    let once = async || {
+        let mut evaluator = Evaluator::new(store, rules.clone(), i64::MIN).await?;
+        evaluator.catch_up().await?;
+        evaluator.save("", Duration::ZERO).await?;
+        evaluator.clean().await
+    };
+    // Another import may be deriving the same tables, and only one commit can win.
+    for _ in 1..TRIES {
+        if once().await.is_ok() {
+            return Ok(());
+        }
+    }
+    once().await
+}

@@ -1,0 +1,123 @@
+//! Where a one-off command's data comes from: files, a live cluster or a store.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+use mountwatch_collector::ReadOptions;
+use mountwatch_collector::internal::Cluster;
+use mountwatch_proto::Record;
+use tokio::sync::mpsc;
+
+use super::KnowledgeArgs;
+use crate::evaluate::{self, Fold};
+use crate::query::{Scope, Session, Snapshot};
+use crate::store::Store;
+use crate::time::{self, DAY};
+
+const BATCH_RECORDS: usize = 2048;
+
+#[derive(clap::Args)]
+pub(super) struct Input {
+    /// Read the cluster of the current kubeconfig, once
+    #[arg(long, conflicts_with = "store")]
+    live: bool,
+    /// Read a store: a folder, or an s3://, az:// or gs:// URL
+    #[arg(long, value_name = "URL")]
+    store: Option<String>,
+    /// The name to give the cluster that the files or --live show
+    #[arg(long, value_name = "NAME", conflicts_with = "store")]
+    cluster: Option<String>,
+    /// Only episodes that overlap this long before the time judged, such as 90m or 7d
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    since: Option<Duration>,
+    #[command(flatten)]
+    read: ReadOptions,
+    #[command(flatten)]
+    knowledge: KnowledgeArgs,
+}
+
+/// How much of a store the views hold if the user does not say. Findings are always of its last day.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum StoreDefault {
+    LastDay,
+    Everything,
+}
+
+impl Input {
+    pub(super) fn is_given(&self) -> bool {
+        self.live || self.store.is_some()
+    }
+
+    /// A session on the input, and what the user should know about how it was read.
+    pub(super) async fn open(&self, paths: &[PathBuf], default: StoreDefault) -> Result<(Session, Vec<String>)> {
+        ensure!(
+            paths.is_empty() || self.store.is_none(),
+            "give files or --store, not both; `mountwatch import` adds files to a store"
+        );
+        let (knowledge, mut notes) = (self.knowledge.load()?, Vec::new());
+        let at = self.read.at.map(|at| at.as_microsecond());
+        let (snapshot, at) = match &self.store {
+            Some(store) => {
+                (evaluate::read_store(&Store::open(store).await?, knowledge.rules.clone(), at, &mut notes).await?, at)
+            }
+            None if paths.is_empty() && !self.live => (Snapshot::default(), at),
+            None => {
+                let cluster = self
+                    .cluster
+                    .clone()
+                    .or_else(|| Cluster::context_name().filter(|_| self.live))
+                    .unwrap_or_else(|| "default".to_owned());
+                let listed = if self.live { list_cluster(&mut notes).await? } else { Vec::new() };
+                let at = at.or(self.live.then(time::now));
+                let mut fold = Fold::new(knowledge.rules.clone(), at);
+                fold.add(&cluster, listed)?;
+                if !paths.is_empty() {
+                    notes.extend(read_files(paths, &self.read, async |records| fold.add(&cluster, records)).await?);
+                }
+                (fold.finish()?, at)
+            }
+        };
+        let as_of = at.unwrap_or_else(|| evaluate::default_time(&snapshot.coverage));
+        let since = self.since.map(|since| as_of - time::micros(since).min(100 * 365 * DAY));
+        let findings_from = since.or(self.store.is_some().then_some(as_of - DAY));
+        let views_from = if default == StoreDefault::LastDay { findings_from } else { since };
+        let scope = Scope { as_of, views_from, findings_from, expects_data: self.store.is_some() };
+        Ok((Session::new(Arc::new(snapshot), scope, knowledge, Arc::default())?, notes))
+    }
+}
+
+async fn list_cluster(notes: &mut Vec<String>) -> Result<Vec<Record>> {
+    let (sender, mut receiver) = mpsc::channel(BATCH_RECORDS);
+    let listing = tokio::spawn(Cluster::connect().await?.list(sender));
+    let mut records = Vec::new();
+    while receiver.recv_many(&mut records, BATCH_RECORDS).await > 0 {}
+    notes.extend(listing.await??);
+    Ok(records)
+}
+
+/// Reads on one thread while `take` works on another, and returns the reader's notes.
+pub(super) async fn read_files(
+    paths: &[PathBuf],
+    options: &ReadOptions,
+    mut take: impl AsyncFnMut(Vec<Record>) -> Result<()>,
+) -> Result<Vec<String>> {
+    let (sender, mut receiver) = mpsc::channel(4);
+    let (paths, options) = (paths.to_vec(), options.clone());
+    let reading = tokio::task::spawn_blocking(move || {
+        let send = |batch: &mut Vec<Record>| {
+            sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("reading was cancelled"))
+        };
+        let mut batch = Vec::new();
+        let summary = mountwatch_collector::read(&paths, &options, &mut |record| {
+            batch.push(record);
+            if batch.len() < BATCH_RECORDS { Ok(()) } else { send(&mut batch) }
+        })?;
+        send(&mut batch).map(|()| summary.notes)
+    });
+    while let Some(records) = receiver.recv().await {
+        take(records).await?;
+    }
+    reading.await?
+}

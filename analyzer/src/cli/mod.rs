@@ -1,0 +1,156 @@
+//! The `mountwatch` command line.
+
+mod explain;
+mod import;
+mod input;
+mod prompt;
+mod report;
+mod sql;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use mountwatch_collector::internal::{exit_code, parse_arguments, printable};
+
+use crate::classify::Rules;
+use crate::query::{Knowledge, Library, STACK_BYTES};
+use crate::serve;
+
+/// Finds why Kubernetes volumes do not attach or mount, in one paste or across a fleet.
+#[derive(Parser)]
+#[command(name = "mountwatch", version)]
+#[command(
+    after_help = "Examples:\n  kubectl describe pod web-0 | mountwatch report -\n  mountwatch report --live\n  mountwatch serve --kafka kafka:9092 --store s3://bucket/mountwatch"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say who is stuck, why, where it concentrates, and what the input cannot show
+    #[command(
+        after_help = "Examples:\n  mountwatch report events.json kubelet.log\n  mountwatch report must-gather.tar.gz --format html > report.html\n  \
+        mountwatch report --store ./history --since 6h --fail-on critical"
+    )]
+    Report(report::Args),
+    /// Run SQL on the views; with no query, open a prompt
+    #[command(after_help = "Examples:\n  mountwatch sql 'SELECT * FROM attach_failure_rates' --input dump/\n  \
+        mountwatch sql 'SELECT cause, count(*) FROM episodes GROUP BY 1' --store ./history --format csv\n  mountwatch sql 'SHOW TABLES'")]
+    Sql(sql::SqlArgs),
+    /// Answer a ready-made question; with no name, list them
+    #[command(
+        after_help = "Examples:\n  mountwatch ask stuck --store ./history\n  mountwatch ask timeline web-0 --input dump/"
+    )]
+    Ask(sql::AskArgs),
+    /// Classify one message
+    #[command(
+        after_help = "Examples:\n  mountwatch explain 'MountVolume.SetUp failed for volume \"tls\" : secret \"web\" not found'\n  \
+        mountwatch explain --jsonl < messages.jsonl"
+    )]
+    Explain(explain::Args),
+    /// Add files to a store; repeating it changes nothing
+    #[command(after_help = "Example:\n  mountwatch import dump/ kubelet.log.gz --store ./history --cluster prod-eu")]
+    Import(import::ImportArgs),
+    /// Derive a store's episodes from its records again, as after a change of rules
+    #[command(after_help = "Example:\n  mountwatch rebuild --store ./history --rules ours.toml")]
+    Rebuild(import::RebuildArgs),
+    /// Ingest, keep history, detect, alert, and serve the page, SQL and metrics
+    #[command(after_help = "Examples:\n  mountwatch serve --live\n  \
+        mountwatch serve --kafka kafka:9092 --store s3://bucket/mountwatch --alertmanager http://alertmanager:9093")]
+    Serve {
+        #[command(flatten)]
+        options: Box<serve::Options>,
+        #[command(flatten)]
+        knowledge: KnowledgeArgs,
+    },
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  mountwatch completions zsh > ~/.zfunc/_mountwatch")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+struct RulesArgs {
+    /// A TOML file of your own causes and rules; repeatable
+    #[arg(long = "rules", env = "MOUNTWATCH_RULES", value_name = "FILE")]
+    rule_files: Vec<PathBuf>,
+}
+
+impl RulesArgs {
+    fn load(&self) -> Result<Arc<Rules>> {
+        Rules::load(&self.rule_files).map(Arc::new)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Rules and detectors")]
+struct KnowledgeArgs {
+    #[command(flatten)]
+    rules: RulesArgs,
+    /// A folder of your own detectors, as .sql files
+    #[arg(long, env = "MOUNTWATCH_QUERIES", value_name = "DIR")]
+    queries: Option<PathBuf>,
+    /// Change a threshold, such as storm_after=20m; the settings view lists them
+    #[arg(long = "set", env = "MOUNTWATCH_SETTINGS", value_name = "NAME=VALUE", value_delimiter = ',')]
+    settings: Vec<String>,
+}
+
+impl KnowledgeArgs {
+    fn load(&self) -> Result<Knowledge> {
+        Ok(Knowledge {
+            rules: self.rules.load()?,
+            library: Arc::new(Library::load(self.queries.as_deref(), &self.settings)?),
+        })
+    }
+}
+
+/// Runs the command line.
+pub fn main() -> ExitCode {
+    let Cli { command } = parse_arguments();
+    let run = move || {
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
+        let outcome = runtime.block_on(run(command));
+        runtime.shutdown_background();
+        outcome
+    };
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(run);
+    exit_code(
+        thread
+            .map_err(Into::into)
+            .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+    )
+}
+
+async fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Report(args) => return args.run().await,
+        Command::Sql(args) => args.run().await,
+        Command::Ask(args) => args.run().await,
+        Command::Explain(args) => args.run(),
+        Command::Import(args) => args.run().await,
+        Command::Rebuild(args) => args.run().await,
+        Command::Serve { options, knowledge } => serve::run(*options, knowledge.load()?).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mountwatch", &mut script);
+            print(script)
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// Unlike `print!`, does not panic on a closed pipe.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    let mut output = std::io::stdout().lock();
+    Ok(output.write_all(text.as_ref()).and_then(|()| output.flush())?)
+}
+
+fn print_notes(notes: &[String]) {
+    notes.iter().for_each(|note| eprintln!("note: {}", printable(note)));
+}

@@ -1,0 +1,58 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::input::{Input, StoreDefault};
+use super::{print, print_notes};
+use crate::output::{self, Report};
+use crate::query::Severity;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Args {
+    /// Files, folders or archives of kubectl output and logs; - is standard input
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit with 1 if any finding is this severe or worse
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<Severity>,
+    #[command(flatten)]
+    input: Input,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
+    Html,
+}
+
+impl Args {
+    pub(super) async fn run(mut self) -> Result<ExitCode> {
+        if self.paths.is_empty() && !self.input.is_given() {
+            ensure!(
+                !std::io::stdin().is_terminal(),
+                "nothing to read: give a PATH, - for standard input, --live or --store"
+            );
+            self.paths.push("-".into());
+        }
+        let (session, notes) = self.input.open(&self.paths, StoreDefault::LastDay).await?;
+        print_notes(&notes);
+        let report = Report::of(&session, notes).await?;
+        let failed = self.fail_on.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));
+        let printed = print(match self.format {
+            Format::Text => output::text(&report),
+            Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+            Format::Markdown => output::markdown(&report),
+            Format::Html => output::page(Some(&output::page_data(&session, report, None).await?)).0,
+        });
+        // A script that reads only the first lines still wants the verdict.
+        if failed { Ok(ExitCode::from(1)) } else { printed.map(|()| ExitCode::SUCCESS) }
+    }
+}

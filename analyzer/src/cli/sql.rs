@@ -1,0 +1,90 @@
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use super::input::{Input, StoreDefault};
+use super::{print, print_notes, prompt};
+use crate::output::{RowFormat, write_rows};
+use crate::query::{Library, Session};
+
+#[derive(clap::Args)]
+struct Common {
+    /// A file, folder or archive to read; repeatable
+    #[arg(long = "input", value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// How to print the rows
+    #[arg(long, value_enum, default_value_t = RowFormat::Table)]
+    format: RowFormat,
+    #[command(flatten)]
+    input: Input,
+}
+
+impl Common {
+    async fn open(&self) -> Result<Session> {
+        let (session, notes) = self.input.open(&self.paths, StoreDefault::Everything).await?;
+        print_notes(&notes);
+        Ok(session)
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct SqlArgs {
+    /// One statement; - reads it from standard input
+    query: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl SqlArgs {
+    pub(super) async fn run(self) -> Result<()> {
+        let query = match self.query {
+            Some(query) if query != "-" => query,
+            None if std::io::stdin().is_terminal() => {
+                return prompt::run(&self.common.open().await?, self.common.format).await;
+            }
+            _ => {
+                ensure!(
+                    self.common.paths.iter().all(|path| path.as_os_str() != "-"),
+                    "the query and --input cannot both be standard input"
+                );
+                std::io::read_to_string(std::io::stdin()).context("cannot read the query")?
+            }
+        };
+        write_rows(self.common.open().await?.plan(query.trim_start_matches('\u{feff}')).await?, self.common.format)
+            .await
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct AskArgs {
+    /// The question's name
+    name: Option<String>,
+    /// What the question is about, such as a pod's name
+    arguments: Vec<String>,
+    /// Print the question's SQL rather than its answer
+    #[arg(long)]
+    show_sql: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl AskArgs {
+    pub(super) async fn run(self) -> Result<()> {
+        let library = Library::load(None, &[])?;
+        let Some(name) = self.name else {
+            let usage = |name: &str, parameters: Vec<&str>| format!("{name} {}", parameters.join(" ").to_uppercase());
+            let lines = library
+                .questions
+                .iter()
+                .map(|(name, query)| format!("{:<18} {}\n", usage(name, query.parameters()), query.title()));
+            return print(lines.collect::<String>());
+        };
+        let sql = library.question(&name, &self.arguments)?;
+        if self.show_sql {
+            print(sql)
+        } else {
+            write_rows(self.common.open().await?.plan(&sql).await?, self.common.format).await
+        }
+    }
+}

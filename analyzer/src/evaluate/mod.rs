@@ -1,0 +1,21 @@
+//! Turns records into a snapshot that can be queried: once in memory, or continuously in a store.
+
+mod evaluator;
+mod memory;
+mod state;
+mod stored;
+
+pub(crate) use self::evaluator::{Evaluator, Retention};
+pub(crate) use self::memory::Fold;
+pub(crate) use self::state::State;
+pub(crate) use self::stored::{as_stored, read_store};
+
+use crate::fold::Coverage;
+use crate::time;
+
+/// The time to judge at if the user names none: now, if collectors should be reporting, else the newest in the data.
+pub(crate) fn default_time(coverage: &Coverage) -> i64 {
+    let newest =
+        coverage.clusters.values().map(|watermark| if watermark.is_live { time::now() } else { watermark.time }).max();
+    newest.unwrap_or_else(time::now)
+}

@@ -1,0 +1,131 @@
+//! What the evaluator keeps beside the tables: their stamp, its lease, coverage and findings.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::fold::Coverage;
+use crate::query::Finding;
+use crate::store::Store;
+use crate::time::{self, DAY, MINUTE};
+
+const FILE: &str = "evaluation.json";
+/// A finding must stay away this long to be resolved, so that one at its threshold does not flap.
+const RESOLVE_AFTER: i64 = MINUTE / 2;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct State {
+    /// The version of `records`, and the hash of the rules, that the tables were derived from.
+    pub(crate) records_version: Option<u64>,
+    pub(crate) rules_hash: String,
+    pub(crate) evaluated_at: i64,
+    /// Which evaluator is at work, and until when others must take it to be.
+    pub(crate) owner: String,
+    pub(crate) lease_until: i64,
+    /// Records ingested before this time have been deleted.
+    pub(crate) expired_before: Option<i64>,
+    pub(crate) coverage: Coverage,
+    /// Open findings, and those resolved in the last day.
+    pub(crate) findings: Vec<Tracked>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tracked {
+    pub(crate) finding: Finding,
+    pub(crate) opened_at: i64,
+    pub(crate) missing_since: Option<i64>,
+    pub(crate) resolved_at: Option<i64>,
+}
+
+impl State {
+    pub(crate) async fn load(store: &Store) -> Result<Self> {
+        Ok(store.read_json(FILE).await?.unwrap_or_default())
+    }
+
+    pub(crate) async fn save(&self, store: &Store) -> Result<()> {
+        store.write_json(FILE, self).await
+    }
+
+    pub(crate) fn is_leased_to_another(&self, owner: &str) -> bool {
+        self.owner != owner && self.lease_until > time::now()
+    }
+
+    pub(crate) fn open_findings(&self) -> Vec<Finding> {
+        let mut open =
+            self.findings.iter().filter(|it| it.resolved_at.is_none()).map(|it| it.finding.clone()).collect();
+        Finding::rank(&mut open);
+        open
+    }
+
+    /// Brings the findings in line with what the detectors see now. With `hold`, none is resolved.
+    pub(crate) fn track(&mut self, detected: &[Finding], hold: bool, now: i64) {
+        let blind = detected.iter().filter(|it| it.kind == "blind_spot" && it.trend.as_deref() == Some("silent"));
+        let blind: Vec<_> = blind.flat_map(|it| it.clusters.iter().flatten()).collect();
+        for tracked in self.findings.iter_mut().filter(|it| it.resolved_at.is_none()) {
+            let old = &tracked.finding;
+            if let Some(new) = detected.iter().find(|new| new.id == old.id) {
+                // A new severity is a new alert, which is worth a page only on the way up.
+                let severity = new.severity.max(old.severity);
+                tracked.finding = new.clone();
+                tracked.finding.severity = severity;
+                tracked.missing_since = None;
+            } else if hold
+                || (old.kind != "blind_spot" && old.clusters.iter().flatten().any(|cluster| blind.contains(&cluster)))
+            {
+                tracked.missing_since = None;
+            } else if now - *tracked.missing_since.get_or_insert(now) >= RESOLVE_AFTER
+                || old.kind == "retry_storm"
+                || old.kind == "blind_spot"
+            {
+                tracked.resolved_at = Some(now);
+            }
+        }
+        for finding in detected {
+            if !self.findings.iter().any(|it| it.resolved_at.is_none() && it.finding.id == finding.id) {
+                self.findings.retain(|it| it.finding.id != finding.id);
+                self.findings.push(Tracked {
+                    finding: finding.clone(),
+                    opened_at: now,
+                    missing_since: None,
+                    resolved_at: None,
+                });
+            }
+        }
+        self.findings.retain(|it| it.resolved_at.is_none_or(|resolved| now - resolved < DAY));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::query::Severity;
+    use crate::time::HOUR;
+
+    fn finding(kind: &str, severity: &str, trend: &str) -> Finding {
+        serde_json::from_value(
+            json!({"id": kind, "kind": kind, "severity": severity, "summary": "", "trend": trend, "clusters": ["eu"]}),
+        )
+        .unwrap()
+    }
+
+    #[test]
+    fn a_finding_stays_open_while_its_cluster_is_silent() {
+        let mut state = State::default();
+        state.track(&[finding("hotspot", "critical", "")], false, 0);
+        (1..4).for_each(|hour| state.track(&[finding("blind_spot", "critical", "silent")], false, hour * HOUR));
+        assert_eq!(state.open_findings().len(), 2);
+        (4..6).for_each(|hour| state.track(&[], false, hour * HOUR));
+        assert_eq!(state.open_findings(), []);
+    }
+
+    #[test]
+    fn severity_only_rises_while_a_finding_lasts() {
+        let mut state = State::default();
+        for severity in ["warning", "critical", "warning"] {
+            state.track(&[finding("retry_storm", severity, "")], false, 0);
+        }
+        assert_eq!(state.open_findings().iter().map(|it| it.severity).collect::<Vec<_>>(), [Severity::Critical]);
+    }
+}

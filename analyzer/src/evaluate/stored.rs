@@ -1,0 +1,53 @@
+//! Reads a store without changing it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use url::Url;
+
+use super::{Fold, State};
+use crate::classify::Rules;
+use crate::fold::Table;
+use crate::query::{Data, Snapshot};
+use crate::store::{Derived, Records, Store};
+use crate::time;
+
+/// Up to this size, folding all records again takes a few seconds at most.
+const QUICK_REPLAY_BYTES: i64 = 32 * 1024 * 1024;
+
+pub(crate) fn as_stored(store: &Store, files: BTreeMap<Table, Vec<Url>>, state: &State) -> Snapshot {
+    let tables = files.into_iter().map(|(table, files)| (table, Data::Files(files))).collect();
+    Snapshot { tables, coverage: state.coverage.clone(), objects: Some(store.objects()), findings: None }
+}
+
+/// The derived tables if they are current, else the records folded anew if that is feasible.
+pub(crate) async fn read_store(
+    store: &Store,
+    rules: Arc<Rules>,
+    at: Option<i64>,
+    notes: &mut Vec<String>,
+) -> Result<Snapshot> {
+    let state = State::load(store).await?;
+    let Some(mut records) = Records::open(store).await? else { return Ok(Snapshot::default()) };
+    let has_same_rules = state.rules_hash == rules.hash();
+    let is_current = has_same_rules && state.records_version == Some(records.version());
+    let is_quick = state.expired_before.is_none() && records.bytes()? < QUICK_REPLAY_BYTES;
+    if at.is_none() && state.records_version.is_some() && (is_current || !is_quick) {
+        if !has_same_rules {
+            notes.push("the stored episodes were made with other rules; `mountwatch rebuild` applies these".to_owned());
+        } else if !is_current && state.lease_until < time::now() {
+            let age = time::spoken(time::now() - state.evaluated_at);
+            notes.push(format!("the store was last evaluated {age} ago and has newer records; run `mountwatch serve` or `mountwatch rebuild`"));
+        }
+        return Ok(as_stored(store, Derived::stored_files(store).await?, &state));
+    }
+    if let Some(expired) = state.expired_before {
+        notes.push(format!("--at uses raw records, and those from before {} have expired", time::timestamp(expired)));
+    }
+    let mut fold = Fold::new(rules, at);
+    for file in records.files_since(None).await? {
+        records.read(&file, |cluster, records| fold.add(cluster, records)).await?;
+    }
+    fold.finish()
+}

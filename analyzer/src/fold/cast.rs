@@ -1,0 +1,202 @@
+//! The objects of a group, and the aliases between a pod's volume name, claim, PV and handle.
+
+use std::collections::{BTreeMap, HashMap};
+
+use mountwatch_proto::{Attachment, Claim, PodVolume, Volume, object::State};
+
+use super::fact::{Fact, short_handle};
+use super::objects::{Life, lives, prefer_identified};
+use super::pods::{PodLife, Pods, same_namespace};
+use super::rows::VolumeRow;
+use super::topology::Topology;
+use crate::classify::{Operation, Subject};
+
+pub(super) struct Cast<'a> {
+    pub(super) pods: Pods<'a>,
+    pub(super) attachments: Vec<Life<'a, Attachment>>,
+    /// By name, oldest first.
+    claims: HashMap<&'a str, Vec<Life<'a, Claim>>>,
+    /// Claims' names and namespaces by UID, from objects and messages alike.
+    claim_names: HashMap<&'a str, (&'a str, &'a str)>,
+    volumes: BTreeMap<&'a str, Life<'a, Volume>>,
+    volumes_by_claim: HashMap<&'a str, Vec<&'a str>>,
+    volumes_by_handle: HashMap<&'a str, &'a str>,
+    attachments_by_name: HashMap<&'a str, &'a Attachment>,
+}
+
+impl<'a> Cast<'a> {
+    pub(super) fn new(facts: &[&'a Fact], topology: &Topology) -> Self {
+        macro_rules! lives_of {
+            ($kind:literal, $variant:ident) => {
+                prefer_identified(lives(facts, $kind, topology, |state| {
+                    if let State::$variant(it) = state { Some(it) } else { None }
+                }))
+            };
+        }
+        let attachments = lives_of!("VolumeAttachment", Attachment);
+        let mut cast = Self {
+            pods: Pods::new(facts, topology),
+            attachments_by_name: attachments.iter().map(|life| (life.meta.name.as_str(), life.state)).collect(),
+            attachments,
+            claims: HashMap::new(),
+            claim_names: HashMap::new(),
+            volumes: lives_of!("PersistentVolume", Volume)
+                .into_iter()
+                .map(|life| (life.meta.name.as_str(), life))
+                .collect(),
+            volumes_by_claim: HashMap::new(),
+            volumes_by_handle: HashMap::new(),
+        };
+        for life in lives_of!("PersistentVolumeClaim", Claim) {
+            cast.claim_names.insert(&life.meta.uid, (&life.meta.namespace, &life.meta.name));
+            cast.claims.entry(&life.meta.name).or_default().push(life);
+        }
+        for (&name, life) in &cast.volumes {
+            cast.volumes_by_claim.entry(&life.state.claim_name).or_default().push(name);
+            cast.volumes_by_handle.insert(short_handle(&life.state.handle), name);
+        }
+        for reading in facts.iter().filter_map(|fact| Some(&fact.sighting()?.reading)) {
+            let Subject { namespace, claim, claim_uid, volume, handle, .. } = &reading.subject;
+            // An unmount uses the pod's name for the volume, where other operations use the PV's.
+            if !handle.is_empty() && !volume.is_empty() && reading.operation != Some(Operation::Unmount) {
+                cast.volumes_by_handle.entry(short_handle(handle)).or_insert(volume);
+            }
+            if !claim.is_empty() && !claim_uid.is_empty() {
+                cast.claim_names.entry(claim_uid).or_insert((namespace, claim));
+            }
+        }
+        cast.volumes_by_handle.remove("");
+        cast.claim_names.remove("");
+        cast
+    }
+
+    pub(super) fn pod(&self, index: Option<usize>) -> Option<&PodLife<'a>> {
+        index.map(|index| &self.pods.all[index])
+    }
+
+    pub(super) fn volume(&self, name: &str) -> Option<&Life<'a, Volume>> {
+        self.volumes.get(name)
+    }
+
+    pub(super) fn attachment_named(&self, name: &str) -> Option<&'a Attachment> {
+        self.attachments_by_name.get(name).copied()
+    }
+
+    pub(super) fn claims_named(
+        &self,
+        namespace: &str,
+        name: &str,
+    ) -> impl DoubleEndedIterator<Item = &Life<'a, Claim>> {
+        self.claims.get(name).into_iter().flatten().filter(move |life| same_namespace(&life.meta.namespace, namespace))
+    }
+
+    /// The claim that had this name at the time or, failing that, the first to have it later.
+    pub(super) fn claim_at(&self, namespace: &str, name: &str, time: i64) -> Option<&Life<'a, Claim>> {
+        let existed = |life: &&Life<Claim>| life.created <= time && life.gone.is_none_or(|gone| gone.latest() >= time);
+        let claims = || self.claims_named(namespace, name);
+        claims().rfind(existed).or_else(|| claims().find(|life| life.created > time)).or_else(|| claims().next_back())
+    }
+
+    /// The namespace, name and UID of the claim that a message is about.
+    pub(super) fn claim_of(&self, subject: &'a Subject, time: i64) -> [&'a str; 3] {
+        if !subject.claim_uid.is_empty() {
+            let (namespace, name) = self.claim_names.get(subject.claim_uid.as_str()).copied().unwrap_or_default();
+            return [namespace, name, &subject.claim_uid];
+        }
+        if subject.claim.is_empty() {
+            return [""; 3];
+        }
+        if let Some(life) = self.claim_at(&subject.namespace, &subject.claim, time) {
+            return [
+                if life.meta.namespace.is_empty() { &subject.namespace } else { &life.meta.namespace },
+                &life.meta.name,
+                &life.meta.uid,
+            ];
+        }
+        let named = self
+            .claim_names
+            .iter()
+            .filter(|(_, (namespace, name))| *name == subject.claim && same_namespace(namespace, &subject.namespace));
+        named.max().map_or([&subject.namespace, &subject.claim, ""], |(uid, (namespace, name))| [namespace, name, uid])
+    }
+
+    pub(super) fn volume_of_claim(&self, namespace: &str, claim: &str, time: i64) -> Option<&'a str> {
+        let bound = self.claim_at(namespace, claim, time).map(|life| life.state.volume.as_str());
+        bound.filter(|volume| !volume.is_empty()).or_else(|| {
+            let claiming =
+                self.volumes_by_claim.get(claim).filter(|_| !claim.is_empty())?.iter().map(|name| &self.volumes[name]);
+            let is_current = |life: &&Life<Volume>| {
+                same_namespace(&life.state.claim_namespace, namespace) && life.state.phase == "Bound"
+            };
+            claiming.filter(is_current).max_by_key(|life| life.created).map(|life| life.meta.name.as_str())
+        })
+    }
+
+    /// The PV behind an entry of a pod's spec, if it has one and it is known.
+    pub(super) fn volume_behind(&self, pod: &PodLife, entry: &PodVolume) -> Option<&'a str> {
+        self.volume_of_claim(pod.namespace, &entry.claim, pod.scheduled.map_or(pod.start, |it| it.latest()))
+    }
+
+    /// The PV's name for whatever name a message uses, else that name.
+    pub(super) fn resolve_volume(&self, name: &'a str, handle: &'a str, pod: Option<usize>) -> &'a str {
+        let by_handle = |handle: &str| self.volumes_by_handle.get(short_handle(handle)).copied();
+        let by_spec = || {
+            let pod = self.pod(pod)?;
+            self.volume_behind(pod, pod.volumes().iter().find(|entry| entry.name == name)?)
+        };
+        by_handle(handle).or_else(by_spec).or_else(|| by_handle(name)).unwrap_or(if name.is_empty() {
+            handle
+        } else {
+            name
+        })
+    }
+
+    pub(super) fn volume_rows(&self, cluster: &str) -> Vec<VolumeRow> {
+        let mut rows = Vec::new();
+        for life in self.volumes.values() {
+            let mut versions = life.versions.clone();
+            versions.sort_by_key(|(time, object, _)| (object.resource_version, *time));
+            versions.dedup_by(|next, kept| next.2 == kept.2);
+            let changes = versions
+                .iter()
+                .enumerate()
+                .map(|(index, it)| (if index == 0 { life.created } else { it.0 }, it.2, false));
+            for (time, state, deleted) in changes.chain(life.gone.map(|gone| (gone.latest(), life.state, true))) {
+                rows.push(VolumeRow {
+                    time,
+                    cluster: cluster.to_owned(),
+                    volume: life.meta.name.clone(),
+                    phase: if deleted { "Deleted".to_owned() } else { state.phase.clone() },
+                    driver: driver_of(&state.source, &state.driver),
+                    handle: state.handle.clone(),
+                    storage_class: state.storage_class.clone(),
+                    size_bytes: state.size_bytes,
+                    zone: state.zones.join(","),
+                    namespace: state.claim_namespace.clone(),
+                    claim: state.claim_name.clone(),
+                });
+            }
+        }
+        rows
+    }
+}
+
+/// A CSI driver's name or, for a built-in volume source, the plugin's name as the kubelet logs it.
+pub(super) fn driver_of(source: &str, csi_driver: &str) -> String {
+    let plugin = match source {
+        _ if !csi_driver.is_empty() => return csi_driver.to_owned(),
+        "" | "csi" | "persistentVolumeClaim" | "ephemeral" | "ephemeralVolume" => return String::new(),
+        "awsElasticBlockStore" => "aws-ebs",
+        "gcePersistentDisk" => "gce-pd",
+        "azureDisk" | "azureDataDisk" => "azure-disk",
+        "azureFile" => "azure-file",
+        "vsphereVolume" | "vSphereVolume" => "vsphere-volume",
+        "portworxVolume" => "portworx-volume",
+        "local" | "localVolume" => "local-volume",
+        "hostPath" => "host-path",
+        "emptyDir" => "empty-dir",
+        "downwardAPI" => "downward-api",
+        other => other,
+    };
+    format!("kubernetes.io/{}", plugin.to_ascii_lowercase())
+}

@@ -1,0 +1,308 @@
+//! Turns runs into episode rows, and messages into observation rows.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::cast::{Cast, driver_of};
+use super::fact::Source;
+use super::objects::When;
+use super::placing::Placed;
+use super::rows::{Episode, Observation};
+use super::timeline::{End, Run};
+use super::topology::short_name;
+use super::{Context, Folded};
+use crate::classify::{Depth, Operation, Outcome};
+use crate::hash::stable_id;
+use crate::time::MINUTE;
+
+/// An episode that is unresolved after this long is stuck.
+const STUCK_AFTER: i64 = 5 * MINUTE;
+
+/// How long a failing operation can go unreported: the event spam filter lets one through every
+/// five minutes, and the scheduler updates its events every thirty.
+fn quiet_after(operation: Operation) -> i64 {
+    if operation == Operation::Schedule { 35 * MINUTE } else { 15 * MINUTE }
+}
+
+pub(super) fn write(runs: &[Run], placed: &mut [Placed], cast: &Cast, context: Context, folded: &mut Folded) {
+    let mut owners: Vec<Option<usize>> = vec![None; placed.len()];
+    let mut repeats: HashMap<String, u32> = HashMap::new();
+    for run in runs {
+        let mut episode = describe(run, placed, cast, context);
+        let nth = repeats.entry(episode.id.clone()).and_modify(|nth| *nth += 1).or_default();
+        if *nth > 0 {
+            episode.id = stable_id(&[&episode.id, &run.start.to_string()]);
+        }
+        judge(run, placed, context.watermark, &mut episode, folded);
+        explain(run, runs, placed, cast, context, &mut episode);
+        run.members.iter().for_each(|&index| owners[index] = owners[index].or(Some(folded.rows.episodes.len())));
+        folded.rows.episodes.push(episode);
+    }
+    runs.iter().for_each(|run| discount_echoes(run, placed));
+    let observations = placed.iter().zip(owners).map(|(item, owner)| {
+        let (episode, reading) = (owner.map(|index| &folded.rows.episodes[index]), &item.sighting.reading);
+        let pod = cast.pod(item.pod);
+        Observation {
+            time: item.time,
+            cluster: context.cluster.to_owned(),
+            source: item.sighting.source.word(),
+            namespace: pod.map_or(item.claim[0], |pod| pod.namespace).to_owned(),
+            pod: pod.map_or("", |pod| pod.name).to_owned(),
+            node: item.node.to_owned(),
+            volume: episode.filter(|_| item.is_wait()).map_or(item.volume, |it| &it.volume).to_owned(),
+            operation: item.operation,
+            outcome: reading.outcome,
+            diagnosis: reading.diagnosis.clone(),
+            reason: reading.reason.clone(),
+            message: reading.message.clone(),
+            backoff_micros: reading.backoff_micros,
+            occurrences: item.occurrences,
+            episode: episode.map(|it| it.id.clone()).unwrap_or_default(),
+        }
+    });
+    folded.rows.observations = observations.collect();
+}
+
+/// Who and where, as of the run's start.
+fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Episode {
+    let key = run.key;
+    let members = || run.members.iter().map(|&index| &placed[index]);
+    let first_of =
+        |field: for<'p> fn(&'p Placed) -> &'p str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
+    let either =
+        |names: &[&str]| names.iter().find(|name| !name.is_empty()).map_or_else(String::new, |name| (*name).to_owned());
+    let pod = cast.pod(run.pods.first().copied());
+    let attachment = run.attachment.map(|index| &cast.attachments[index]);
+
+    let volume_name = either(&[key.volume, first_of(|it| it.volume)]);
+    let volume = cast.volume(&volume_name).map(|life| life.state);
+    let entry = pod.and_then(|pod| {
+        pod.volumes().iter().find(|it| it.name == volume_name || cast.volume_behind(pod, it) == Some(&volume_name))
+    });
+    let namespace = either(&[
+        pod.map_or("", |it| it.namespace),
+        key.claim[0],
+        volume.map_or("", |it| &it.claim_namespace),
+        first_of(|it| &it.sighting.reading.subject.namespace),
+    ]);
+    let claim_name = either(&[
+        key.claim[1],
+        entry.map_or("", |it| &it.claim),
+        volume.map_or("", |it| &it.claim_name),
+        first_of(|it| it.claim[1]),
+    ]);
+    let claim = cast.claim_at(&namespace, &claim_name, run.start).map(|life| life.state);
+    let driver = either(&[
+        attachment.map_or("", |it| &it.state.driver),
+        &volume.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
+        first_of(|it| &it.sighting.reading.subject.driver),
+        &entry.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
+        claim.map_or("", |it| &it.provisioner),
+    ]);
+    let has_node =
+        matches!(key.operation, Operation::Attach | Operation::Detach | Operation::Mount | Operation::Unmount);
+    let node =
+        either(&[attachment.map_or("", |it| &it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
+    let (node, traits) = if has_node { context.topology.node_at(node, run.start) } else { Default::default() };
+
+    let pod_identity =
+        cast.pod(key.pod).map(|it| either(&[it.uid, &format!("{}/{}", it.namespace, it.name)])).unwrap_or_default();
+    let id = match attachment.filter(|it| !it.meta.uid.is_empty()) {
+        Some(life) => stable_id(&[context.cluster, key.operation.word(), &life.meta.uid]),
+        None => stable_id(&[
+            context.cluster,
+            key.operation.word(),
+            &pod_identity,
+            key.volume,
+            key.node,
+            &key.claim.join("/"),
+            key.signature,
+        ]),
+    };
+    Episode {
+        id,
+        cluster: context.cluster.to_owned(),
+        operation: key.operation.word(),
+        workload: pod.map_or("", |it| it.workload()).to_owned(),
+        pod: pod.map_or("", |it| it.name).to_owned(),
+        pods: run.pods.len() as u32,
+        driver_version: context
+            .topology
+            .driver_version(&driver, &node, key.operation.is_on_node(), run.start)
+            .to_owned(),
+        storage_class: either(&[volume.map_or("", |it| &it.storage_class), claim.map_or("", |it| &it.storage_class)]),
+        size_bytes: volume.and_then(|it| it.size_bytes).or(claim.and_then(|it| it.size_bytes)),
+        volume_zone: volume.map(|it| it.zones.join(",")).unwrap_or_default(),
+        started_at: run.start,
+        namespace,
+        claim: claim_name,
+        volume: volume_name,
+        driver,
+        node,
+        traits,
+        ..Episode::default()
+    }
+}
+
+/// The failures that count: symptoms only where nothing deeper is known.
+fn counted<'p, 'a>(run: &Run, placed: &'p [Placed<'a>]) -> Vec<&'p Placed<'a>> {
+    let mut failures: Vec<_> =
+        run.members.iter().map(|&index| &placed[index]).filter(|it| it.outcome() == Outcome::Failure).collect();
+    if failures.iter().any(|it| it.sighting.reading.depth() > Some(Depth::Symptom)) {
+        failures.retain(|it| it.sighting.reading.depth() > Some(Depth::Symptom));
+    } else if !failures.iter().any(|it| it.is_wait())
+        && (run.attachment.is_some() || matches!(run.end, Some(End::Success(_))))
+    {
+        // The kubelet complains that a volume is not attached yet during healthy attaches too.
+        failures.clear();
+    }
+    failures
+}
+
+/// How it went.
+fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
+    let failures = counted(run, placed);
+    let mut tallies: HashMap<u64, u64> = HashMap::new();
+    failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
+    episode.failures = tallies.into_values().max().unwrap_or(0);
+    let telling = failures.iter().max_by_key(|it| {
+        let reading = &it.sighting.reading;
+        (reading.depth(), reading.cause() != Some("unknown"), !it.is_wait(), it.time, it.sighting.source)
+    });
+    if let Some(reading) = telling.map(|it| &it.sighting.reading) {
+        (episode.diagnosis, episode.message) = (reading.diagnosis.clone(), reading.message.clone());
+    }
+    episode.backoff_micros = failures
+        .iter()
+        .filter(|it| it.sighting.reading.backoff_micros.is_some())
+        .max_by_key(|it| it.time)
+        .and_then(|it| it.sighting.reading.backoff_micros);
+
+    let last_try = run
+        .members
+        .iter()
+        .map(|&index| &placed[index])
+        .filter(|it| it.outcome() == Outcome::Failure || run.end.is_none());
+    let last_seen = last_try.map(|it| it.time).fold(run.start, i64::max);
+    let ended = run.end.map(|end| match end.when() {
+        When::At(time) => time.max(run.start),
+        When::By(time) => {
+            if run.attachment.is_some() && episode.failures == 0 {
+                last_seen
+            } else {
+                time.max(last_seen)
+            }
+        }
+    });
+    (episode.ended_at, episode.last_seen_at) = (ended, ended.unwrap_or(last_seen));
+    if let Some(End::Success(When::At(time))) = run.end.filter(|_| run.start_is_known || episode.failures > 0) {
+        episode.duration_micros = Some((time - run.start).max(0));
+    }
+    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run.key.operation));
+    let is_alive = run.is_awaited || watermark < quiet_at;
+    episode.state = match (run.end, episode.failures > 0) {
+        (Some(End::Success(_)), false) => "succeeded",
+        (Some(End::Success(_)), true) => "recovered",
+        (Some(End::Abandoned(_)), _) => "abandoned",
+        (None, true) if is_alive => "failing",
+        (None, false) if is_alive => "pending",
+        (None, _) => "unknown",
+    };
+    let unresolved_until = match run.end.map(End::when) {
+        Some(When::At(time)) => time,
+        None if run.is_awaited || (is_alive && episode.failures > 0) => watermark,
+        _ => last_seen,
+    };
+    episode.stuck = unresolved_until >= stuck_at;
+    episode.in_rates = run.success_shows;
+    if run.end.is_none() {
+        let changes = [Some(stuck_at), (!run.is_awaited).then_some(quiet_at)]
+            .into_iter()
+            .flatten()
+            .filter(|&time| time > watermark);
+        folded.wake_at = changes.chain(folded.wake_at).min();
+        folded.has_open_episodes |= is_alive;
+    }
+}
+
+/// Facts from elsewhere in the input that bear on a failure.
+fn explain(run: &Run, runs: &[Run], placed: &[Placed], cast: &Cast, context: Context, episode: &mut Episode) {
+    let Some(cause) = episode.diagnosis.as_ref().map(|it| it.cause.clone()) else { return };
+    let mut notes = Vec::new();
+    let zone = &episode.traits.zone;
+    if !zone.is_empty() && !episode.volume_zone.is_empty() && !episode.volume_zone.split(',').any(|it| it == zone) {
+        notes.push(format!("the volume is in {}, the node in {zone}", episode.volume_zone));
+    }
+    if cause == "multi_attach" {
+        episode.held_by = holder(run, runs, placed, cast, &episode.message).to_owned();
+        notes.extend((!episode.held_by.is_empty()).then(|| format!("the volume is attached to {}", episode.held_by)));
+    }
+    if let Some(limit) =
+        context.topology.attach_limit(&episode.node, &episode.driver).filter(|_| cause == "attach_limit")
+    {
+        notes.push(format!("the driver tells the scheduler that the node takes {limit} volumes"));
+    }
+    let bound_to = cast.volume(&episode.volume).map(|life| &life.state.claim_uid).filter(|uid| !uid.is_empty());
+    let newest = cast
+        .claims_named(&episode.namespace, &episode.claim)
+        .next_back()
+        .map(|life| &life.meta.uid)
+        .filter(|uid| !uid.is_empty());
+    let was_logged = || {
+        let is_about_volume = |it: &&Placed| it.operation == Operation::Bind && it.volume == episode.volume;
+        run.key.operation == Operation::Delete
+            && placed.iter().filter(is_about_volume).any(|it| it.sighting.reading.message.contains("has different UID"))
+    };
+    if bound_to.zip(newest).is_some_and(|(bound_to, newest)| bound_to != newest) || was_logged() {
+        notes.push(format!(
+            "claim {} was recreated under a new UID, and this volume belongs to the old one",
+            episode.claim
+        ));
+    }
+    episode.note = notes.join("; ");
+}
+
+/// The other node that had the volume when this run began.
+fn holder<'a>(run: &Run, runs: &[Run<'a>], placed: &[Placed<'a>], cast: &Cast<'a>, message: &'a str) -> &'a str {
+    let is_elsewhere = |node: &&str| !node.is_empty() && short_name(node) != run.key.node;
+    let attachments = cast
+        .attachments
+        .iter()
+        .filter(|life| life.state.volume == run.key.volume && life.first(|it| it.attached).is_some());
+    let held =
+        attachments.filter(|life| life.created <= run.start && life.gone.is_none_or(|gone| gone.latest() >= run.start));
+    let word_after =
+        |phrase: &str| message.split_once(phrase)?.1.split([' ', ',', ')', '"']).find(|word| !word.is_empty());
+    let of_named_pod =
+        || cast.pods.all.iter().rfind(|pod| Some(pod.name) == word_after("used by pod(s) ")).map(|pod| pod.node);
+    let last_attached = || {
+        let earlier = runs.iter().filter(|other| {
+            other.key.volume == run.key.volume && other.key.operation == Operation::Attach && other.start <= run.start
+        });
+        let other =
+            earlier.filter(|other| matches!(other.end, Some(End::Success(_)))).max_by_key(|other| other.start)?;
+        Some(placed[*other.members.first()?].node)
+    };
+    let by_attachment = held.map(|life| life.state.node.as_str()).rfind(is_elsewhere);
+    let by_message = || word_after("attached to node").or_else(of_named_pod).filter(is_elsewhere);
+    by_attachment.or_else(by_message).or_else(|| last_attached().filter(is_elsewhere)).unwrap_or("")
+}
+
+/// Within one source, only the fullest tally keeps its occurrences, so that they can be summed.
+fn discount_echoes(run: &Run, placed: &mut [Placed]) {
+    let class = |it: &Placed| {
+        (it.sighting.source, it.outcome(), it.is_wait(), it.sighting.reading.depth() == Some(Depth::Symptom))
+    };
+    let mut totals: BTreeMap<((Source, Outcome, bool, bool), u64), u64> = BTreeMap::new();
+    run.members
+        .iter()
+        .map(|&index| &placed[index])
+        .for_each(|it| *totals.entry((class(it), it.tally)).or_default() += u64::from(it.occurrences));
+    for &index in &run.members {
+        let own = class(&placed[index]);
+        let fullest =
+            totals.range((own, 0)..=(own, u64::MAX)).max_by_key(|(_, total)| **total).map(|((_, tally), _)| *tally);
+        if fullest != Some(placed[index].tally) && own.1 == Outcome::Failure {
+            placed[index].occurrences = 0;
+        }
+    }
+}

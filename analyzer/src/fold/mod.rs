@@ -1,0 +1,65 @@
+//! Folds records into episodes. The result is a function of the set of records: their order, their
+//! batching and any repeats change nothing.
+//!
+//! Facts that share a name form a group ([`ledger`]). Each group is folded by itself: its objects
+//! and aliases are resolved ([`cast`]), its messages are counted ([`placing`]) and cut into runs
+//! ([`runs`]), and each run becomes an episode ([`episode`]).
+
+mod cast;
+mod coverage;
+mod episode;
+mod fact;
+mod ledger;
+mod objects;
+mod placing;
+mod pods;
+mod rows;
+mod runs;
+mod spill;
+mod timeline;
+mod topology;
+mod waits;
+
+pub(crate) use self::coverage::{Coverage, Watermark};
+pub(crate) use self::ledger::{Ledger, Retraction};
+pub(crate) use self::rows::{Rows, Table, Tabular};
+
+use self::cast::Cast;
+use self::fact::Fact;
+use self::topology::Topology;
+
+/// What a group's episodes depend on besides its own facts.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    cluster: &'a str,
+    topology: &'a Topology,
+    /// The time up to which the cluster has been heard from.
+    watermark: i64,
+}
+
+#[derive(Default)]
+struct Folded {
+    rows: Rows,
+    /// The watermark at which a row would change with no new fact.
+    wake_at: Option<i64>,
+    has_open_episodes: bool,
+    /// The latest time in any episode.
+    last_end: i64,
+}
+
+fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
+    facts.sort_unstable_by_key(|fact| fact.order());
+    facts.dedup_by_key(|fact| (fact.time, fact.id));
+    let cast = Cast::new(&facts, context.topology);
+    let mut placed = placing::place(&facts, &cast);
+    let mut runs = runs::cut(&placed, &cast);
+    waits::join(&mut runs, &placed, &cast);
+    let mut folded = Folded::default();
+    folded.rows.volumes = cast.volume_rows(context.cluster);
+    episode::write(&runs, &mut placed, &cast, context, &mut folded);
+    folded.last_end = folded.rows.episodes.iter().map(|episode| episode.last_seen_at).max().unwrap_or(i64::MIN);
+    folded
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,163 @@
+//! Ties each message to its pod, volume, claim and node, and turns cumulative counts into new occurrences.
+
+use std::collections::HashMap;
+
+use super::cast::Cast;
+use super::fact::{Fact, Sighting, Source};
+use crate::classify::{Operation, Outcome, Role};
+use crate::hash::hash_of;
+use crate::time::SECOND;
+
+const AGGREGATE_PREFIX: &str = "(combined from similar events)";
+
+pub(super) struct Placed<'a> {
+    pub(super) time: i64,
+    /// The earliest occurrence that this message stands for.
+    pub(super) since: i64,
+    pub(super) sighting: &'a Sighting,
+    pub(super) operation: Operation,
+    pub(super) pod: Option<usize>,
+    pub(super) volume: &'a str,
+    /// Namespace, name and UID.
+    pub(super) claim: [&'a str; 3],
+    pub(super) node: &'a str,
+    pub(super) occurrences: u32,
+    /// Messages of one tally never report the same try twice; those of different tallies may.
+    pub(super) tally: u64,
+}
+
+impl Placed<'_> {
+    pub(super) fn outcome(&self) -> Outcome {
+        self.sighting.reading.outcome
+    }
+
+    pub(super) fn starts_episode(&self) -> bool {
+        let role = self.sighting.reading.role;
+        role == Role::Begins || (role == Role::Whole && self.outcome() != Outcome::Progress)
+    }
+
+    pub(super) fn ends_episode(&self) -> bool {
+        self.outcome() == Outcome::Success && self.sighting.reading.role != Role::Step
+    }
+
+    /// The kubelet gave up waiting for a pod's volumes, and says no more than that.
+    pub(super) fn is_wait(&self) -> bool {
+        self.sighting.reading.cause() == Some("mount_timeout")
+    }
+}
+
+/// `facts` are in time order, and so is the result.
+pub(super) fn place<'a>(facts: &[&'a Fact], cast: &Cast<'a>) -> Vec<Placed<'a>> {
+    let mut placed: Vec<_> = facts.iter().filter_map(|fact| resolve(fact.time, fact.sighting()?, cast)).collect();
+    difference_counts(&mut placed);
+    placed.retain(|it| it.occurrences > 0);
+    infer_nodes(&mut placed, cast);
+    placed
+}
+
+fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Placed<'a>> {
+    let (reading, subject) = (&sighting.reading, &sighting.reading.subject);
+    let pod = subject.names_pod().then(|| cast.pods.find(subject, time)).flatten();
+    let attachment = cast.attachment_named(&subject.attachment);
+    let claim = cast.claim_of(subject, time);
+    let names = [attachment.map(|it| &it.volume), Some(&subject.volume), subject.waiting_for.first()];
+    let name = names.into_iter().flatten().find(|name| !name.is_empty()).map_or("", String::as_str);
+    let volume = match cast.resolve_volume(name, &subject.handle, pod) {
+        "" if !claim[1].is_empty() => cast.volume_of_claim(claim[0], claim[1], time).unwrap_or(""),
+        "" if matches!(reading.operation, Some(Operation::Attach | Operation::Detach)) => &subject.attachment,
+        volume => volume,
+    };
+    let nodes = [
+        Some(subject.node.as_str()),
+        attachment.map(|it| it.node.as_str()),
+        cast.pod(pod).map(|it| it.node),
+        Some(&sighting.host),
+    ];
+    // Each pod that shares a volume gets its own copy of an attach event.
+    let tally = match sighting.source {
+        Source::Event => hash_of((sighting.source, sighting.origin.is_empty(), &reading.reason, pod)),
+        _ => hash_of((
+            sighting.source,
+            sighting.origin.split(':').next(),
+            &reading.reason,
+            pod.filter(|_| !reading.reason.is_empty()),
+        )),
+    };
+    Some(Placed {
+        time,
+        since: time,
+        sighting,
+        operation: reading.operation?,
+        pod,
+        volume,
+        claim,
+        node: nodes.into_iter().flatten().find(|node| !node.is_empty()).unwrap_or(""),
+        occurrences: 1,
+        tally,
+    })
+}
+
+/// An event is sent whole on every update, so each version adds only what its count gained.
+fn difference_counts(placed: &mut [Placed]) {
+    let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::new();
+    for item in placed.iter_mut().filter(|it| it.sighting.source == Source::Event) {
+        let Sighting { origin: name, reading, .. } = item.sighting;
+        let key = if name.is_empty() {
+            // A row has no name, and one layout breaks its lines where another does not.
+            let text = if reading.message.starts_with(AGGREGATE_PREFIX) { AGGREGATE_PREFIX } else { &reading.message };
+            hash_of((item.pod, item.claim, &reading.reason, text.split_whitespace().collect::<String>()))
+        } else {
+            hash_of((name, item.pod, item.claim))
+        };
+        series.entry(key).or_default().push(item);
+    }
+    for mut versions in series.into_values() {
+        versions.sort_by_key(|it| (it.sighting.count, it.sighting.time_error));
+        let mut counted = 0;
+        for version in versions {
+            version.occurrences = version.sighting.count - counted;
+            version.since = if counted == 0 { version.sighting.first_time } else { version.time };
+            counted = version.sighting.count;
+        }
+    }
+}
+
+/// The controller's log names a node and no pod, its events a pod and no node, and a driver neither.
+fn infer_nodes<'a>(placed: &mut [Placed<'a>], cast: &Cast<'a>) {
+    let needs_node = |it: &Placed| matches!(it.operation, Operation::Attach | Operation::Detach);
+    if !placed.iter().any(|it| needs_node(it) && it.node.is_empty()) {
+        return;
+    }
+    let mut known: HashMap<&str, Vec<(i64, &str, Outcome, Option<usize>)>> = HashMap::new();
+    for it in placed.iter().filter(|it| needs_node(it) && !it.node.is_empty()) {
+        known.entry(it.volume).or_default().push((it.time, it.node, it.outcome(), it.pod));
+    }
+    let nearest = |it: &Placed| {
+        let others = known.get(it.volume)?;
+        let after = others.partition_point(|other| other.0 < it.time);
+        let around = &others[after.saturating_sub(4)..others.len().min(after + 4)];
+        // Another pod's message says nothing of this pod's node: they may be rivals for the volume.
+        let is_copy = |other: &&(i64, &str, Outcome, Option<usize>)| {
+            other.3.is_none() && other.2 == it.outcome() && (other.0 - it.time).abs() <= 2 * SECOND
+        };
+        around
+            .iter()
+            .filter(|other| it.pod.is_none() || is_copy(other))
+            .min_by_key(|other| (other.0 - it.time).abs())
+            .map(|other| other.1)
+    };
+    let lacking = || placed.iter().filter(|it| needs_node(it) && it.node.is_empty());
+    let pods_nodes: HashMap<_, _> = lacking().filter_map(|it| Some((it.pod?, nearest(it)?))).collect();
+    let attached_to = |it: &Placed| {
+        let attachments =
+            cast.attachments.iter().filter(|life| life.state.volume == it.volume && life.created <= it.time);
+        attachments.map(|life| life.state.node.as_str()).next_back()
+    };
+    for it in placed.iter_mut().filter(|it| it.node.is_empty()) {
+        let node = match it.pod {
+            Some(pod) => pods_nodes.get(&pod).copied(),
+            None => needs_node(it).then(|| nearest(it).or_else(|| attached_to(it))).flatten(),
+        };
+        it.node = node.unwrap_or("");
+    }
+}

@@ -1,0 +1,214 @@
+//! Works out which pods there were. Sources name a pod by UID, by name or by both, and a
+//! StatefulSet reuses its names.
+
+use std::collections::HashMap;
+
+use mountwatch_proto::{Pod, PodVolume, object::State};
+
+use super::fact::Fact;
+use super::objects::{Life, When, lives};
+use super::topology::{Topology, short_name};
+use crate::classify::{Milestone, Subject};
+use crate::time::MINUTE;
+
+#[derive(Default)]
+pub(super) struct PodLife<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) name: &'a str,
+    pub(super) uid: &'a str,
+    pub(super) node: &'a str,
+    /// The pod's own record, if there is one.
+    pub(super) spec: Option<&'a Pod>,
+    pub(super) start: i64,
+    pub(super) scheduled: Option<When>,
+    /// When all its volumes were mounted.
+    pub(super) ready: Option<When>,
+    pub(super) gone: Option<When>,
+    /// The kubelet would have said when it became ready.
+    pub(super) reports_sandbox: bool,
+    last_named: i64,
+}
+
+impl<'a> PodLife<'a> {
+    pub(super) fn volumes(&self) -> &'a [PodVolume] {
+        self.spec.map_or(&[], |spec| &spec.volumes)
+    }
+
+    pub(super) fn is_known_to_wait(&self) -> bool {
+        self.spec.is_some_and(|spec| spec.phase == "Pending") && self.ready.is_none() && self.gone.is_none()
+    }
+
+    /// The controller's name. Without one, the pod's name less what a controller would have added.
+    pub(super) fn workload(&self) -> &'a str {
+        let is_generated = |part: &str| {
+            let is_random = matches!(part.len(), 5 | 8..=10)
+                && part.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte));
+            is_random || part.bytes().all(|byte| byte.is_ascii_digit())
+        };
+        let strip =
+            |name: &'a str| name.rsplit_once('-').filter(|(_, last)| is_generated(last)).map_or(name, |(rest, _)| rest);
+        match self.spec.map(|spec| (spec.owner_kind.as_str(), spec.owner_name.as_str())) {
+            Some(("ReplicaSet" | "Job", owner)) => strip(owner),
+            Some(("" | "Node", _)) | None => strip(strip(self.name)),
+            Some((_, owner)) => owner,
+        }
+    }
+
+    fn learn(&mut self, namespace: &'a str, name: &'a str, node: &'a str) {
+        for (field, value) in [(&mut self.namespace, namespace), (&mut self.name, name), (&mut self.node, node)] {
+            *field = if field.is_empty() { value } else { field };
+        }
+    }
+
+    fn learn_from(&mut self, life: &Life<'a, Pod>) {
+        self.learn(&life.meta.namespace, &life.meta.name, &life.state.node);
+        if self.spec.is_none_or(|spec| spec.volumes.is_empty()) {
+            self.spec = Some(life.state);
+        }
+        self.start = self.start.min(life.created);
+        let states = || life.versions.iter().map(|(_, _, state)| state);
+        let exact = |time: fn(&Pod) -> Option<i64>| {
+            states().filter_map(|it| time(it)).filter(|&it| crate::time::is_plausible(it)).min().map(When::At)
+        };
+        self.scheduled = self.scheduled.or(exact(|it| it.scheduled_micros)).or(life.first(|it| !it.node.is_empty()));
+        self.ready = self.ready.or(exact(|it| it.started_micros)).or(life.first(|it| it.started));
+        self.gone = self.gone.or(life.given_up()).or(life.first(|it| it.phase == "Failed"));
+        self.reports_sandbox |= states().any(|state| state.reports_sandbox);
+    }
+}
+
+pub(super) fn same_namespace(one: &str, other: &str) -> bool {
+    one == other || one.is_empty() || other.is_empty()
+}
+
+#[derive(Default)]
+pub(super) struct Pods<'a> {
+    pub(super) all: Vec<PodLife<'a>>,
+    by_uid: HashMap<&'a str, usize>,
+    /// In order of start.
+    by_name: HashMap<&'a str, Vec<usize>>,
+}
+
+impl<'a> Pods<'a> {
+    pub(super) fn new(facts: &[&'a Fact], topology: &Topology) -> Self {
+        let mut pods = Self::default();
+        let recorded =
+            lives(facts, "Pod", topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
+        let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
+        let messages = || {
+            facts
+                .iter()
+                .filter_map(|fact| Some((fact.time, fact.sighting()?)))
+                .filter(|(_, it)| it.reading.subject.names_pod())
+        };
+        for life in identified {
+            let pod = pods.with_uid(&life.meta.uid, life.created);
+            pod.learn_from(life);
+            pod.last_named = pod.gone.map_or(i64::MAX, When::latest);
+        }
+        for (time, sighting) in messages().filter(|(_, it)| !it.reading.subject.pod_uid.is_empty()) {
+            let Subject { namespace, pod: name, pod_uid, .. } = &sighting.reading.subject;
+            let pod = pods.with_uid(pod_uid, sighting.first_time);
+            pod.learn(namespace, name, "");
+            pod.last_named = pod.last_named.max(time);
+            if pod.spec.is_none() {
+                pod.start = pod.start.min(sighting.first_time);
+            }
+        }
+        pods.index_names();
+        described.into_iter().for_each(|life| pods.add_described(life));
+        for (time, sighting) in messages() {
+            let subject = &sighting.reading.subject;
+            let index = pods.find(subject, time).unwrap_or_else(|| pods.add_named(&subject.pod, sighting.first_time));
+            let pod = &mut pods.all[index];
+            pod.learn(&subject.namespace, "", &subject.node);
+            // An age is cut short, and so shows a time only roughly.
+            let when =
+                if sighting.time_error > 0 { When::By(sighting.first_time) } else { When::At(sighting.first_time) };
+            match sighting.reading.milestone {
+                Some(Milestone::Scheduled) => pod.scheduled = Some(pod.scheduled.map_or(when, |known| known.min(when))),
+                Some(Milestone::PastVolumes)
+                    if pod.ready.is_none_or(|known| matches!(known, When::By(_)) || when < known) =>
+                {
+                    pod.ready = Some(
+                        pod.ready.filter(|known| pod.spec.is_none() && known.latest() < when.latest()).unwrap_or(when),
+                    );
+                }
+                _ => {}
+            }
+        }
+        // A log's host may be named differently from its node, so it comes last.
+        for (time, sighting) in messages() {
+            if let Some(index) = pods.find(&sighting.reading.subject, time) {
+                pods.all[index].learn("", "", &sighting.host);
+            }
+        }
+        pods.retire_replaced();
+        pods
+    }
+
+    fn with_uid(&mut self, uid: &'a str, start: i64) -> &mut PodLife<'a> {
+        let index = *self.by_uid.entry(uid).or_insert(self.all.len());
+        if index == self.all.len() {
+            self.all.push(PodLife { uid, start, last_named: start, ..PodLife::default() });
+        }
+        &mut self.all[index]
+    }
+
+    fn index_names(&mut self) {
+        for (index, pod) in self.all.iter().enumerate().filter(|(_, pod)| !pod.name.is_empty()) {
+            self.by_name.entry(pod.name).or_default().push(index);
+        }
+        self.by_name.values_mut().for_each(|namesakes| namesakes.sort_by_key(|&index| self.all[index].start));
+    }
+
+    fn add_named(&mut self, name: &'a str, start: i64) -> usize {
+        let namesakes = self.by_name.entry(name).or_default();
+        namesakes.insert(namesakes.partition_point(|&other| self.all[other].start <= start), self.all.len());
+        self.all.push(PodLife { name, start, last_named: start, ..PodLife::default() });
+        self.all.len() - 1
+    }
+
+    /// A description has no UID. It is of the first namesake that was still there at its start time.
+    fn add_described(&mut self, life: &Life<'a, Pod>) {
+        let fits = |pod: &PodLife| {
+            let same_node = pod.node.is_empty()
+                || life.state.node.is_empty()
+                || short_name(pod.node) == short_name(&life.state.node);
+            let is_table_row = life.state.volumes.is_empty() || pod.spec.is_some_and(|spec| spec.volumes.is_empty());
+            same_namespace(pod.namespace, &life.meta.namespace)
+                && same_node
+                && (is_table_row || pod.last_named >= life.created - MINUTE)
+        };
+        let namesakes = self.by_name.get(life.meta.name.as_str()).into_iter().flatten();
+        let known = namesakes.copied().find(|&index| fits(&self.all[index]));
+        let index = known.unwrap_or_else(|| self.add_named(&life.meta.name, life.created));
+        self.all[index].learn_from(life);
+    }
+
+    fn retire_replaced(&mut self) {
+        for namesakes in self.by_name.values() {
+            let mut next_start = HashMap::new();
+            for &index in namesakes.iter().rev() {
+                let pod = &mut self.all[index];
+                let successor = next_start.insert(pod.namespace, pod.start).filter(|&start| start > pod.start);
+                pod.gone = pod.gone.or(successor.filter(|_| !pod.namespace.is_empty()).map(When::By));
+            }
+        }
+    }
+
+    /// The pod that a message at this time is about.
+    pub(super) fn find(&self, subject: &Subject, time: i64) -> Option<usize> {
+        if !subject.pod_uid.is_empty() {
+            return self.by_uid.get(subject.pod_uid.as_str()).copied();
+        }
+        let namesakes = self.by_name.get(subject.pod.as_str())?;
+        let (earlier, later) = namesakes.split_at(namesakes.partition_point(|&index| self.all[index].start <= time));
+        earlier
+            .iter()
+            .rev()
+            .chain(later)
+            .copied()
+            .find(|&index| same_namespace(self.all[index].namespace, &subject.namespace))
+    }
+}

@@ -1,0 +1,24 @@
+//! Folds Kubernetes storage events and logs into episodes, keeps them, and finds retry storms,
+//! hotspots and upgrade regressions with SQL.
+//!
+//! Every answer is a function of the set of records: repeats, order and restarts change none. The
+//! crate's interface is the `mountwatch` command line; `docs/architecture.md` maps its modules.
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     mountwatch::main()
+//! }
+//! ```
+
+mod classify;
+mod cli;
+mod evaluate;
+mod fold;
+mod hash;
+mod output;
+mod query;
+mod serve;
+mod store;
+mod time;
+
+pub use cli::main;

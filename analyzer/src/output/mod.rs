@@ -1,0 +1,11 @@
+//! Results as people and programs read them. All text from clusters is written by their tenants.
+
+mod page;
+mod prose;
+mod report;
+mod rows;
+
+pub(crate) use self::page::{page, page_data};
+pub(crate) use self::prose::{markdown, text};
+pub(crate) use self::report::Report;
+pub(crate) use self::rows::{RowFormat, write_rows};

@@ -1,0 +1,163 @@
+//! The report for people: at a terminal, or as Markdown for a ticket.
+
+use std::io::IsTerminal;
+
+use mountwatch_collector::internal::printable;
+
+use super::report::{Report, Totals};
+use crate::query::{Advice, Severity};
+
+/// More would not be read; the JSON has them all.
+const MOST_FINDINGS: usize = 15;
+const MOST_OTHERS: usize = 6;
+
+struct Entry {
+    label: String,
+    severity: Option<Severity>,
+    headline: String,
+    evidence: Option<String>,
+    remarks: Vec<String>,
+}
+
+struct Outline {
+    opening: String,
+    entries: Vec<Entry>,
+    closing: Vec<String>,
+    commands: Vec<&'static str>,
+}
+
+fn counted(count: i64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn remarks(note: &Option<String>, advice: &Advice) -> Vec<String> {
+    let retry = advice.retry.as_deref().map_or("", |retry| match retry {
+        "yes" => "Retrying can clear it. ",
+        "no" => "Retrying will not help. ",
+        _ => "Retrying may help. ",
+    });
+    let note = note.as_ref().map(|note| format!("Note: {note}."));
+    let next = advice.next_step.as_ref().map(|step| format!("{retry}{step}"));
+    [note, next, advice.caution.as_ref().map(|caution| format!("Caution: {caution}"))].into_iter().flatten().collect()
+}
+
+fn outline(report: &Report) -> Outline {
+    let Totals { episodes, failing, hanging, recovered, unknown, undetermined, nodes, nodes_with_logs } = report.totals;
+    let parts = [(hanging, "hanging with no error"), (unknown, "gone quiet"), (recovered, "recovered")];
+    let parts: String =
+        parts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
+    let clusters = match &report.coverage.clusters[..] {
+        clusters @ [_, _, ..] => format!(" in {} clusters", clusters.len()),
+        _ => String::new(),
+    };
+    let as_of = report.as_of.strftime("%F %T UTC");
+    let opening = format!(
+        "{}{clusters} as of {as_of}: {failing} failing{parts}. {}.",
+        counted(episodes, "episode"),
+        counted(report.findings.len() as i64, "finding")
+    );
+
+    let shown = || report.findings.iter().take(MOST_FINDINGS);
+    let findings = shown().map(|it| {
+        // A hotspot says where; the storm with the same cause has said why.
+        let is_told =
+            it.kind == "hotspot" && shown().any(|storm| storm.kind == "retry_storm" && storm.cause == it.cause);
+        let cause = it.cause.as_ref().map(|cause| format!(" [{cause}]")).unwrap_or_default();
+        Entry {
+            label: format!("{} {}", it.severity.word(), it.kind.replace('_', " ")),
+            severity: Some(it.severity),
+            headline: format!("{}{cause}", it.summary),
+            evidence: it.evidence.clone().filter(|_| !is_told),
+            remarks: if is_told { Vec::new() } else { remarks(&it.note, &it.advice) },
+        }
+    });
+    let others = report.other_failures.iter().take(MOST_OTHERS).map(|it| Entry {
+        label: it.state.replace("unknown", "gone quiet").replace("pending", "hanging"),
+        severity: None,
+        headline: format!("{}{}", it.summary, it.cause.as_ref().map(|cause| format!(" [{cause}]")).unwrap_or_default()),
+        evidence: it.evidence.clone().filter(|_| it.state != "recovered" || report.findings.is_empty()),
+        remarks: remarks(&it.note, &it.advice),
+    });
+
+    let mut closing = Vec::new();
+    let unshown =
+        report.findings.len().saturating_sub(MOST_FINDINGS) + report.other_failures.len().saturating_sub(MOST_OTHERS);
+    closing.extend((unshown > 0).then(|| format!("{unshown} more are in --format json.")));
+    let missing = &report.coverage.missing;
+    let mut blind: Vec<_> = missing.iter().map(|it| format!("{} (no {})", it.consequence, it.source)).collect();
+    if missing.iter().all(|it| it.source != "logs") && nodes_with_logs < nodes {
+        blind.push(format!(
+            "unmount errors and waits on {} of {} with volumes (no kubelet log)",
+            nodes - nodes_with_logs,
+            counted(nodes, "node")
+        ));
+    }
+    closing.extend((!blind.is_empty()).then(|| format!("This input cannot show: {}.", blind.join("; "))));
+    closing.extend(report.coverage.notes.iter().take(3).map(|note| format!("While reading: {note}.")));
+    let mut commands = Vec::new();
+    if undetermined > 0 {
+        closing.push(format!(
+            "The cause is undetermined for {}: a timeout is only a symptom. Add the output of:",
+            counted(undetermined, "episode")
+        ));
+        commands.extend(missing.iter().map(|it| it.command));
+        commands.push("kubectl logs -n kube-system <kube-controller-manager or CSI driver pod> --all-containers");
+    }
+    Outline { opening, entries: findings.chain(others).collect(), closing, commands }
+}
+
+pub(crate) fn text(report: &Report) -> String {
+    let outline = outline(report);
+    let width =
+        terminal_size::terminal_size_of(std::io::stdout()).map_or(usize::MAX, |(width, _)| width.0.max(40).into());
+    let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let paint =
+        |code: &str, text: &str| if has_colour { format!("\x1b[{code}m{text}\x1b[0m") } else { text.to_owned() };
+    let wrap = |first: &str, rest: &str, text: &str| {
+        let options = textwrap::Options::new(width)
+            .initial_indent(first)
+            .subsequent_indent(rest)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        textwrap::fill(&printable(text), options.break_words(false))
+    };
+    let mut lines = vec![paint("1", &wrap("", "", &outline.opening)), String::new()];
+    for entry in &outline.entries {
+        let colour = entry.severity.map_or("1", |severity| ["1;36", "1;33", "1;31"][severity as usize]);
+        let label = printable(&entry.label).to_uppercase();
+        lines.push(wrap(&format!("{}  ", paint(colour, &label)), "    ", &entry.headline));
+        lines.extend(entry.evidence.iter().map(|evidence| paint("2", &wrap("    | ", "    | ", evidence))));
+        lines.extend(entry.remarks.iter().map(|remark| wrap("    ", "    ", remark)));
+    }
+    lines.extend((!outline.entries.is_empty()).then(String::new));
+    lines.extend(outline.closing.iter().map(|line| wrap("", "  ", line)));
+    lines.extend(outline.commands.iter().map(|command| format!("    {command}")));
+    lines.join("\n").trim_end().to_owned() + "\n"
+}
+
+pub(crate) fn markdown(report: &Report) -> String {
+    let outline = outline(report);
+    // A zero-width space keeps a ticket from notifying whoever has the name that follows an @.
+    let plain = |text: &str| {
+        printable(text)
+            .chars()
+            .map(|c| match c {
+                '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '#' | '&' | '~' | '$' => format!("\\{c}"),
+                '@' => "@\u{200b}".to_owned(),
+                _ => c.to_string(),
+            })
+            .collect::<String>()
+    };
+    let mut blocks = vec!["# mountwatch report".to_owned(), plain(&outline.opening)];
+    for entry in &outline.entries {
+        blocks.push(format!("**{}:** {}", plain(&entry.label), plain(&entry.headline)));
+        // One line in an indented block cannot end the block, whatever it holds.
+        blocks.extend(entry.evidence.iter().map(|evidence| format!("    {}", printable(evidence))));
+        blocks.extend(
+            (!entry.remarks.is_empty())
+                .then(|| entry.remarks.iter().map(|it| format!("- {}", plain(it))).collect::<Vec<_>>().join("\n")),
+        );
+    }
+    blocks.extend(outline.closing.iter().map(|line| plain(line)));
+    blocks.extend((!outline.commands.is_empty()).then(|| format!("```sh\n{}\n```", outline.commands.join("\n"))));
+    blocks.join("\n\n") + "\n"
+}

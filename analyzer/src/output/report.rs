@@ -1,0 +1,132 @@
+//! What a report holds, whichever way it is printed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::fold;
+use crate::query::{Advice, Finding, Session};
+use crate::time;
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Report {
+    schema_version: u32,
+    pub(super) as_of: Timestamp,
+    pub(super) since: Option<Timestamp>,
+    pub(super) coverage: Coverage,
+    pub(super) totals: Totals,
+    pub(crate) findings: Vec<Finding>,
+    /// Failures that are no finding: too young, or over.
+    pub(super) other_failures: Vec<OtherFailures>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Coverage {
+    pub(super) clusters: Vec<String>,
+    sources: Vec<serde_json::Value>,
+    /// What no cluster's input had.
+    pub(super) missing: Vec<Missing>,
+    /// What was skipped or assumed while reading.
+    pub(super) notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Missing {
+    pub(super) source: &'static str,
+    pub(super) consequence: &'static str,
+    pub(super) command: &'static str,
+}
+
+const SOURCES: [Missing; 6] = [
+    Missing { source: "events", consequence: "most attach errors", command: "kubectl get events -A -o json" },
+    Missing { source: "pods", consequence: "whether a quiet pod still waits", command: "kubectl get pods -A -o json" },
+    Missing { source: "nodes", consequence: "zones, VM sizes and versions", command: "kubectl get nodes -o json" },
+    Missing {
+        source: "persistentvolumes",
+        consequence: "volumes' zones and drivers",
+        command: "kubectl get pv,pvc -A -o json",
+    },
+    Missing {
+        source: "volumeattachments",
+        consequence: "attaches that hang with no error",
+        command: "kubectl get volumeattachments -o json",
+    },
+    Missing {
+        source: "logs",
+        consequence: "unmount and detach errors, and waits since Kubernetes 1.28",
+        command: "journalctl -u kubelet   # on the pod's node",
+    },
+];
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Totals {
+    pub(super) episodes: i64,
+    pub(super) failing: i64,
+    /// Waiting for over five minutes with no error at all.
+    pub(super) hanging: i64,
+    pub(super) recovered: i64,
+    /// Failed, and then went quiet with no sign of success or deletion.
+    pub(super) unknown: i64,
+    /// Open, with only a symptom to go by.
+    pub(super) undetermined: i64,
+    pub(super) nodes: i64,
+    /// The nodes on which a log line was part of an episode.
+    pub(super) nodes_with_logs: i64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct OtherFailures {
+    pub(super) cause: Option<String>,
+    pub(super) state: String,
+    pub(super) episodes: i64,
+    pub(super) summary: String,
+    pub(super) evidence: Option<String>,
+    pub(super) note: Option<String>,
+    #[serde(flatten)]
+    pub(super) advice: Advice,
+    #[serde(skip_serializing)]
+    example: BTreeMap<String, Option<String>>,
+    #[serde(skip_serializing)]
+    incident: BTreeMap<String, Option<String>>,
+}
+
+fn without_nulls(names: &BTreeMap<String, Option<String>>) -> BTreeMap<String, String> {
+    names.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect()
+}
+
+impl Report {
+    pub(crate) async fn of(session: &Session, notes: Vec<String>) -> Result<Self> {
+        let findings = session.findings().await?.to_vec();
+        let mut other_failures: Vec<OtherFailures> =
+            session.rows("SELECT * FROM step_other_failures ORDER BY position").await?;
+        let is_storm = |other: &OtherFailures| {
+            findings.iter().any(|it| it.kind == "retry_storm" && it.slice == without_nulls(&other.incident))
+        };
+        other_failures.retain(|other| !(["failing", "unknown"].contains(&other.state.as_str()) && is_storm(other)));
+        for other in other_failures.iter_mut().filter(|other| other.state != "recovered") {
+            other.advice = Advice::on(
+                other.cause.as_deref().unwrap_or(""),
+                &without_nulls(&other.example),
+                &session.knowledge().rules,
+            );
+        }
+        let fold::Coverage { clusters, sources, .. } = session.coverage();
+        let has = |wanted: &str| sources.iter().any(|it| it.source == wanted || (wanted == "logs" && it.nodes > 0));
+        Ok(Self {
+            schema_version: 1,
+            as_of: time::timestamp(session.scope().as_of),
+            since: session.scope().findings_from.map(time::timestamp),
+            coverage: Coverage {
+                clusters: clusters.keys().cloned().collect(),
+                sources: session.rows("SELECT * FROM coverage ORDER BY cluster, source, node").await?,
+                missing: SOURCES.into_iter().filter(|missing| !has(missing.source)).collect(),
+                notes,
+            },
+            totals: session.rows("SELECT * FROM step_totals").await?.pop().unwrap_or_default(),
+            findings,
+            other_failures,
+        })
+    }
+}

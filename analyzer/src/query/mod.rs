@@ -1,0 +1,154 @@
+//! Runs SQL over a snapshot: the views, the detectors and users' own questions.
+
+mod catalog;
+mod findings;
+mod functions;
+mod library;
+mod snapshot;
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::json::WriterBuilder;
+use datafusion::arrow::json::writer::JsonArray;
+use datafusion::error::DataFusionError;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
+use regex::{Captures, Regex};
+use serde::de::DeserializeOwned;
+
+use self::catalog::Catalog;
+pub(crate) use self::findings::{Advice, Finding, Severity};
+pub(crate) use self::library::{Library, substitute};
+pub(crate) use self::snapshot::{Data, Snapshot};
+use crate::classify::Rules;
+use crate::fold::Coverage;
+
+/// The planner recurses through views of views, which takes more stack than a thread has by default.
+pub(crate) const STACK_BYTES: usize = 32 * 1024 * 1024;
+
+/// What queries look at.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scope {
+    pub(crate) as_of: i64,
+    /// The views hold only what overlaps the time from here on.
+    pub(crate) views_from: Option<i64>,
+    /// The detectors judge only what overlaps the time from here on.
+    pub(crate) findings_from: Option<i64>,
+    /// Having no data at all is a blind spot.
+    pub(crate) expects_data: bool,
+}
+
+/// The rules and queries in force.
+#[derive(Clone)]
+pub(crate) struct Knowledge {
+    pub(crate) rules: Arc<Rules>,
+    pub(crate) library: Arc<Library>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Session {
+    context: SessionContext,
+    catalog: Arc<Catalog>,
+}
+
+impl Session {
+    pub(crate) fn new(
+        snapshot: Arc<Snapshot>,
+        scope: Scope,
+        knowledge: Knowledge,
+        runtime: Arc<RuntimeEnv>,
+    ) -> Result<Self> {
+        if let Some((url, objects)) = &snapshot.objects {
+            runtime.register_object_store(url, objects.clone());
+        }
+        let mut config = SessionConfig::new().with_information_schema(true).with_collect_statistics(false);
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        config.options_mut().execution.time_zone = Some("UTC".to_owned());
+        // Splitting a paste's few rows among cores costs more than it saves.
+        let config = if snapshot.is_small() { config.with_target_partitions(1) } else { config };
+        let context = SessionContext::new_with_config_rt(config, runtime);
+        functions::register(&context, &snapshot.coverage);
+        let state = context.state_weak_ref();
+        let catalog = Arc::new(Catalog::new(snapshot, scope, knowledge, move || Some(state.upgrade()?.read().clone())));
+        let default = context.catalog("datafusion").ok_or_else(|| anyhow!("no default catalog"))?;
+        default.register_schema("public", Arc::new(catalog::Schema(catalog.clone())))?;
+        Ok(Self { context, catalog })
+    }
+
+    pub(crate) fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    pub(crate) fn scope(&self) -> Scope {
+        self.catalog.scope
+    }
+
+    pub(crate) fn coverage(&self) -> &Coverage {
+        &self.catalog.snapshot.coverage
+    }
+
+    pub(crate) fn knowledge(&self) -> &Knowledge {
+        &self.catalog.knowledge
+    }
+
+    /// Plans one statement, which can neither change anything nor read anything but the views.
+    pub(crate) async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        plan(&self.context, sql).await.map_err(plainly)
+    }
+
+    /// Runs one of the project's own statements, with its `$settings` filled in.
+    pub(crate) async fn rows<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
+        rows_of(&self.plan(&self.catalog.fill(sql)).await?.collect().await.map_err(plainly)?)
+    }
+
+    /// Worst first.
+    pub(crate) async fn findings(&self) -> Result<&[Finding]> {
+        self.catalog.findings().await
+    }
+}
+
+async fn plan(context: &SessionContext, sql: &str) -> datafusion::error::Result<DataFrame> {
+    // The parser takes `SELECT id, cluster` for a trailing comma before Hive's CLUSTER BY.
+    static CLUSTER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"--[^\n]*|'[^']*'|"[^"]*"|(?i-u:\b(cluster)\b)"#).expect("the pattern is a valid literal")
+    });
+    let sql = CLUSTER.replace_all(sql, |found: &Captures| found.get(1).map_or(&found[0], |_| "\"cluster\"").to_owned());
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    context.sql_with_options(&sql, read_only).await
+}
+
+/// An engine error without its layers of context and its list of every column.
+pub(crate) fn plainly(error: DataFusionError) -> anyhow::Error {
+    let text = match error.find_root() {
+        DataFusionError::SQL(error, _) => error.to_string(),
+        root => root.strip_backtrace(),
+    };
+    let text = text
+        .trim_start_matches("Error during planning: ")
+        .trim_start_matches("Schema error: ")
+        .replace("datafusion.public.", "");
+    let text = text.split("Valid fields are").next().unwrap_or("").trim();
+    match ["DDL not", "DML not", "Statement not"].iter().any(|start| text.starts_with(start)) {
+        true => anyhow!("SQL is read-only here: {text}"),
+        false => anyhow!("{text}"),
+    }
+}
+
+/// One array of row objects, nulls included.
+pub(crate) fn to_json(batches: &[RecordBatch]) -> Result<Vec<u8>> {
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    writer.finish()?;
+    Ok(writer.into_inner())
+}
+
+fn rows_of<T: DeserializeOwned>(batches: &[RecordBatch]) -> Result<Vec<T>> {
+    Ok(serde_json::from_slice(&to_json(batches)?)?)
+}
+
+/// Text as an SQL literal.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -1,0 +1,76 @@
+-- Volumes that keep failing for one cause. Backoff caps a stuck volume at 30 tries an hour, so a storm is
+-- known by its length or breadth, not its rate. It ends when its volumes succeed or are given up; one
+-- that only goes quiet stays.
+-- needs: step_failures
+WITH open AS (
+  SELECT *,
+    operation IN ('attach', 'mount', 'unmount', 'detach') AND failures >= $tight_loop_tries + 4 * seconds / 122 AS is_tight
+  FROM step_failures f
+  WHERE is_open AND failures > 0 AND seconds >= $storm_grace
+    -- A driver's log line that names nothing can never be seen to succeed.
+    AND (state = 'failing' OR coalesce(pod, claim, volume) IS NOT NULL)
+    -- A pod that waits for a claim is part of that claim's incident.
+    AND NOT EXISTS (
+      SELECT 1 FROM step_failures p
+      WHERE p.cluster = f.cluster AND p.namespace = f.namespace AND p.is_open AND p.operation = 'provision' AND p.cause <> f.cause
+        AND f.operation = 'schedule' AND f.cause = 'claim_unbound'
+    )
+), storms AS (
+  SELECT incident, cause, title, in_cluster, in_namespace, of_driver, with_signature,
+    count(*) AS episodes, CAST(sum(failures) AS BIGINT) AS tries, max(seconds) AS longest,
+    count(DISTINCT cluster || who) FILTER (WHERE pod IS NOT NULL) AS pods,
+    count(DISTINCT concat(namespace, '/') || workload) AS workloads,
+    count(DISTINCT cluster || '/' || node) AS nodes,
+    array_sort(array_agg(DISTINCT cluster)) AS clusters,
+    array_sort(array_agg(DISTINCT who)) AS who,
+    array_to_string(array_sort(array_agg(DISTINCT operation)), '/') AS operations,
+    min(started_at) AS started_at, max(last_seen_at) AS last_seen_at, min(quiet_seconds) AS quiet_seconds,
+    count(*) FILTER (WHERE state = 'failing') AS failing,
+    count(*) FILTER (WHERE state = 'failing' AND seconds < 900) AS recent,
+    bool_or(is_tight) AS is_tight,
+    first_value(id ORDER BY operation = 'schedule', note IS NULL, seconds DESC, id) AS typical
+  FROM open
+  GROUP BY incident, cause, title, in_cluster, in_namespace, of_driver, with_signature
+  HAVING max(seconds) >= $storm_after OR count(*) >= $storm_volumes OR bool_or(is_tight) OR (cause = 'cloud_throttled' AND count(*) >= 3)
+), ended AS (
+  SELECT incident, count(*) AS just_ended FROM step_failures WHERE NOT is_open AND quiet_seconds < 900 GROUP BY incident
+), provoked AS (
+  -- Retries use up the cloud's rate limit, and then healthy volumes fail too.
+  SELECT s.incident, count(*) AS earlier, min(o.cause) AS earlier_cause
+  FROM storms s JOIN open o ON o.of_driver = s.of_driver AND o.cause <> s.cause AND o.started_at < s.started_at AND array_has(s.clusters, o.cluster)
+  WHERE s.cause = 'cloud_throttled'
+  GROUP BY s.incident
+)
+SELECT
+  'retry_storm' AS kind,
+  CASE WHEN s.episodes >= $storm_volumes OR (p.earlier >= 3 AND s.episodes >= 3) THEN 'critical' ELSE 'warning' END AS severity,
+  s.cause,
+  concat(
+    s.title, ': ', array_to_string(s.who[1:3], ', '), CASE WHEN cardinality(s.who) > 3 THEN concat(' and ', cardinality(s.who) - 3, ' more') END,
+    ' stuck for ', spoken(s.longest), ' (', s.operations, ', ', s.tries, CASE s.tries WHEN 1 THEN ' try' ELSE ' tries' END,
+    CASE WHEN s.episodes > 1 AND s.nodes > 0 THEN concat(', ', s.episodes, ' volumes') END,
+    CASE WHEN s.nodes > 1 THEN concat(' on ', s.nodes, ' nodes') WHEN s.nodes = 1 THEN ' on ' || t.node END,
+    CASE WHEN cardinality(s.clusters) > 1 THEN concat(' in ', cardinality(s.clusters), ' clusters') END, ')'
+  ) AS summary,
+  named_struct('cause', s.cause, 'cluster', s.in_cluster, 'namespace', s.in_namespace, 'driver', s.of_driver, 'signature', s.with_signature) AS slice,
+  s.started_at, s.last_seen_at,
+  CASE
+    WHEN s.failing = 0 THEN 'quiet'
+    WHEN s.recent = s.episodes THEN 'new'
+    WHEN s.recent - coalesce(e.just_ended, 0) >= greatest(1, s.episodes / 10) THEN 'growing'
+    WHEN coalesce(e.just_ended, 0) - s.recent >= greatest(1, s.episodes / 10) THEN 'shrinking'
+    ELSE 'steady'
+  END AS trend,
+  s.episodes, s.pods, s.workloads, s.nodes, s.tries, s.clusters, t.evidence,
+  nullif(concat_ws('; ',
+    t.note,
+    CASE WHEN s.is_tight THEN 'the retries are far faster than backoff allows, so something keeps resetting it' END,
+    CASE WHEN p.earlier > 0 THEN concat('it began while ', p.earlier, ' volumes were already retrying (', p.earlier_cause, '), which may be using up the rate limit') END,
+    CASE WHEN s.failing = 0 THEN concat('nothing heard for ', spoken(s.quiet_seconds), ', and no success or deletion seen') END
+  ), '') AS note,
+  named_struct('namespace', t.namespace, 'pod', t.pod, 'volume', t.volume, 'node', t.node, 'driver', t.driver) AS example,
+  'SELECT cluster, namespace, pod, volume, node, operation, state, started_at, failures, evidence FROM episodes WHERE {slice} AND ended_at IS NULL ORDER BY started_at' AS evidence_sql
+FROM storms s
+JOIN step_failures t ON t.id = s.typical
+LEFT JOIN ended e ON e.incident = s.incident
+LEFT JOIN provoked p ON p.incident = s.incident
