@@ -1,0 +1,35 @@
+{{- if .Values.clusterCollector.enabled }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "mountwatch.name" . }}-collector
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "mountwatch.labels" (list . "collector") | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "mountwatch.name" . }}-collector
+  labels: {{- include "mountwatch.labels" (list . "collector") | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [events, nodes, pods, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments, csinodes]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "mountwatch.name" . }}-collector
+  labels: {{- include "mountwatch.labels" (list . "collector") | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "mountwatch.name" . }}-collector
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "mountwatch.name" . }}-collector
+    namespace: {{ .Release.Namespace }}
+{{- end }}

@@ -1,0 +1,2 @@
+clusterCollector:
+  enabled: true
