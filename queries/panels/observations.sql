@@ -1,7 +1,10 @@
--- The first and last messages of the episodes in the panel `episodes`.
-SELECT episode, time, source, outcome, cause, reason, occurrences, backoff_seconds, left(message, 2000) AS message
-FROM stored_observations
-WHERE outcome <> 'progress' AND episode IN (SELECT id FROM step_listed_episodes WHERE cluster = $cluster ORDER BY position LIMIT 50)
-QUALIFY row_number() OVER (PARTITION BY episode ORDER BY time, source, message) <= 30
-  OR row_number() OVER (PARTITION BY episode ORDER BY time DESC, source, message) <= 10
-ORDER BY episode, time, source
+-- The first and last messages of the episodes in the panel `episodes`, numbered so that the page can say what is left out.
+SELECT * FROM (
+  SELECT episode, time, source, outcome, reason, occurrences, backoff_seconds,
+    CASE WHEN length(message) > 2000 THEN concat(left(message, 1000), ' […] ', right(message, 1000)) ELSE message END AS message,
+    row_number() OVER (PARTITION BY episode ORDER BY time, source, message) AS ordinal, count(*) OVER (PARTITION BY episode) AS total
+  FROM stored_observations
+  WHERE outcome <> 'progress' AND episode IN (SELECT id FROM step_listed_episodes WHERE cluster = $cluster ORDER BY position LIMIT 50)
+)
+WHERE ordinal <= 50 OR ordinal + 10 > total
+ORDER BY episode, ordinal

@@ -1,0 +1,72 @@
+// Requests to the server. Paths are relative, so that the page works under a proxy's prefix.
+
+/** Longer than the server's default query timeout, whose own refusal says more. */
+const PAGE_DATA_TIMEOUT_MS = 35_000;
+
+/**
+ * @param {string} path
+ * @param {RequestInit} options
+ * @returns {Promise<string>} the body of a successful answer
+ */
+async function request(path, options) {
+  // A page opened as https://user:token@host/ may not fetch URLs that inherit those credentials.
+  const url = new URL(path, location.origin + location.pathname);
+  let response, body;
+  try {
+    response = await fetch(url, options);
+    body = await response.text();
+  } catch (cause) {
+    const timedOut = cause instanceof DOMException && cause.name === "TimeoutError";
+    throw new Error(timedOut ? "the server did not answer in time" : "the server cannot be reached", { cause });
+  }
+  if (!response.ok) throw new Error(refusalIn(body) ?? `the server answered with status ${response.status}`);
+  return body;
+}
+
+/**
+ * @param {string} body
+ * @returns {string | undefined} nothing when it is not the server's own refusal, but a proxy's
+ */
+function refusalIn(body) {
+  try {
+    return JSON.parse(body).error;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * @param {Address} address
+ * @returns {Promise<PageData>}
+ */
+async function fetchPageData({ since, cluster }) {
+  const signal = AbortSignal.timeout(PAGE_DATA_TIMEOUT_MS);
+  return JSON.parse(await request(`page-data?${new URLSearchParams({ since, cluster })}`, { signal }));
+}
+
+/**
+ * @template [Row=Record<string, unknown>]
+ * @param {string} sql
+ * @param {{since?: string, signal?: AbortSignal}} options
+ * @returns {Promise<Row[]>}
+ */
+async function fetchRows(sql, { since, signal } = {}) {
+  const path = since ? `api/v1/sql?${new URLSearchParams({ since })}` : "api/v1/sql";
+  const headers = { "Content-Type": "application/sql" };
+  return JSON.parse(await request(path, { method: "POST", headers, body: sql, signal }), keepLargeIntegers);
+}
+
+/**
+ * A 64-bit integer would be rounded as a JavaScript number, so it stays as it was written.
+ * @param {string} _key
+ * @param {unknown} value
+ * @param {{source?: string}} [context]
+ */
+function keepLargeIntegers(_key, value, context) {
+  return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
+}
+
+/** @param {string} text */
+function sqlText(text) {
+  return `'${text.replaceAll("'", "''")}'`;
+}

@@ -1,0 +1,62 @@
+// The heat map of attach failures by zone and VM size.
+
+/** Each that the interval's low end reaches is one shade darker, so one failure in one attach is not the darkest. */
+const HEAT_THRESHOLDS = [0.01, 0.05, 0.25, 0.5];
+/** Beyond this many rows or columns some are out of sight, so the worst go first. */
+const MOST_SORTED_BY_NAME = 6;
+
+/** @param {Rate[]} rates */
+function showRates(rates) {
+  const title = heading("Attach failures by zone and VM size", "Shaded by the low end of the 95% interval");
+  if (rates.length === 0) return show("rates", title, notice("plain", "No attaches to rate in this range."));
+  const zones = heatAxis(rates, "zone");
+  const sizes = heatAxis(rates, "instance_type");
+  const byPlace = new Map(rates.map((it) => [JSON.stringify([it.zone, it.instance_type]), it]));
+  const rows = zones.map((zone) =>
+    element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, zone ?? "unknown zone"),
+      sizes.map((size) => heatCell(byPlace.get(JSON.stringify([zone, size])))),
+    ),
+  );
+  show(
+    "rates",
+    title,
+    table("Heat map", ["Zone", ...sizes.map((size) => size ?? "unknown size")], rows),
+    rates.some((it) => it.rate === null) && element("p", { class: "muted" }, "No rate: that input shows failures only, not the attaches that succeeded."),
+  );
+}
+
+/**
+ * @param {Rate[]} rates
+ * @param {"zone" | "instance_type"} dimension
+ */
+function heatAxis(rates, dimension) {
+  /** @type {Map<?string, number>} */
+  const worst = new Map();
+  for (const it of rates) worst.set(it[dimension], Math.max(worst.get(it[dimension]) ?? 0, it.rate_low ?? 0));
+  const names = [...worst.keys()].sort((a, b) => (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
+  return names.length > MOST_SORTED_BY_NAME ? names.sort((a, b) => (worst.get(b) ?? 0) - (worst.get(a) ?? 0)) : names;
+}
+
+/** @param {Rate | undefined} place */
+function heatCell(place) {
+  if (!place) return element("td", { class: "heat empty", title: "No attaches" }, "–");
+  const { rate, rate_low: low, rate_high: high, failed, episodes, stuck, nodes } = place;
+  const line = (/** @type {string} */ text) => element("small", {}, text);
+  const stuckLine = stuck > 0 && line(`${figure(stuck)} stuck`);
+  const title = `On ${counted(nodes, "node")}`;
+  if (rate === null || low === null || high === null) {
+    return element("td", { class: "heat unrated", title }, element("strong", {}, "no rate"), line(`${figure(failed)} failed`), stuckLine);
+  }
+  const shade = HEAT_THRESHOLDS.filter((threshold) => low >= threshold).length;
+  return element(
+    "td",
+    { class: `heat shade-${shade}`, title },
+    element("strong", {}, percent(rate)),
+    ` ${figure(failed)}/${figure(episodes)}`,
+    line(`${percent(failed === 0 ? 0 : low)} to ${percent(high)}`),
+    stuckLine,
+  );
+}

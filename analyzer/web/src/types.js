@@ -1,0 +1,65 @@
+// The shape of what the analyzer gives the page: the report, and the rows of queries/panels. Times are RFC 3339.
+
+/**
+ * @typedef {object} PageData
+ * @property {FleetReport} report
+ * @property {{episodes: Episode[], observations: Observation[], failures: FailureCount[], rates: Rate[],
+ *   upgrades: Upgrade[]}} panels
+ * @property {{name: string, title: string, sql: string}[]} questions
+ */
+
+/**
+ * @typedef {object} FleetReport
+ * @property {string} as_of
+ * @property {?string} since
+ * @property {{clusters: string[], sources: Source[], notes: string[],
+ *   missing: {source: string, consequence: string, command: string}[]}} coverage
+ * @property {Record<"episodes" | "failing" | "hanging" | "recovered" | "unknown" | "undetermined" | "nodes"
+ *   | "nodes_with_logs", number>} totals
+ * @property {Finding[]} findings
+ * @property {(Explanation & {state: string})[]} other_failures
+ */
+
+/**
+ * @typedef {{cluster: string, source: string, node: ?string, state: string, last_seen_at: ?string,
+ *   problem: ?string, nodes: ?number}} Source
+ */
+
+/**
+ * @typedef {{summary: string, cause: ?string, evidence: ?string, note: ?string, retry: ?string,
+ *   next_step: ?string, caution: ?string}} Explanation
+ */
+
+/**
+ * @typedef {Explanation & {id: string, kind: string, severity: string, started_at: ?string, last_seen_at: ?string,
+ *   trend: ?string, episodes: ?number, pods: ?number, workloads: ?number, nodes: ?number, tries: ?number,
+ *   clusters: ?string[], evidence_sql: ?string}} Finding
+ */
+
+/**
+ * @typedef {{id: string, cluster: string, operation: string, state: string, namespace: ?string, pod: ?string,
+ *   claim: ?string, volume: ?string, node: ?string, zone: ?string, instance_type: ?string, driver: ?string,
+ *   held_by: ?string, cause: ?string, evidence: ?string, note: ?string, failures: number, started_at: string,
+ *   last_seen_at: string, ended_at: ?string}} Episode
+ */
+
+/**
+ * `ordinal` is its place among the `total` messages of its episode, not all of which reach the page.
+ * @typedef {{episode: string, time: string, source: string, outcome: string, reason: ?string, occurrences: number,
+ *   backoff_seconds: ?number, message: ?string, ordinal: number, total: number}} Observation
+ */
+
+/** @typedef {{time: string, first_at: string, step_seconds: number, cause: ?string, episodes: number}} FailureCount */
+
+/**
+ * @typedef {{zone: ?string, instance_type: ?string, episodes: number, nodes: number, failed: number, stuck: number,
+ *   rate: ?number, rate_low: ?number, rate_high: ?number}} Rate
+ */
+
+/**
+ * @typedef {{component: string, driver: ?string, version: string, previous_version: ?string, first_seen_at: ?string,
+ *   nodes: number, nodes_to_come: number, verdict: string, episodes: number, failed: number, old_episodes: number,
+ *   old_failed: number, measure: ?string, changed_together: ?string[]}} Upgrade
+ */
+
+/** @typedef {"good" | "warn" | "bad" | "plain"} Tone */

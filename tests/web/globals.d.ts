@@ -1,0 +1,2 @@
+// Defined by analyzer/web/vendor/chart.umd.min.js.
+declare const Chart: typeof import("chart.js").Chart;
