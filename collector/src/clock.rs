@@ -1,9 +1,11 @@
 //! Dates records whose source gives no year, no zone, or only an age.
 
+use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
 use mountwatch_proto::Record;
+
+use crate::pattern::pattern;
 
 /// Stands in for the missing year, so that 29 February can be held.
 pub(crate) const LEAP_YEAR: i16 = 2000;
@@ -117,17 +119,20 @@ impl LogClock {
         }
     }
 
-    /// A retry line says when the next try is due, with year and zone.
+    /// Go prints times with year and zone. A retry line says when the next try is due; any other
+    /// time counts only if nothing better is known and it is close to the line's own.
     pub(crate) fn learn_from_message(&mut self, stamp: Stamp, message: &str) {
-        let Some(due) = message.split_once("No retries permitted until ").map(|(_, due)| due) else { return };
-        let mut words = due.splitn(4, ' ');
-        let (Some(date), Some(time), Some(offset)) = (words.next(), words.next(), words.next()) else { return };
-        let Ok(due) = format!("{date}T{time}{offset}").parse::<Timestamp>() else { return };
-        let Ok(local) = format!("{date}T{time}").parse::<DateTime>() else { return };
-        let offset = local.duration_since(Offset::UTC.to_datetime(due));
-        if let (Stamp::Yearless(_), Ok(offset)) = (stamp, Offset::try_from(SignedDuration::from_secs(offset.as_secs())))
-        {
-            self.learn(due.as_microsecond(), offset);
+        let Stamp::Yearless(written) = stamp else { return };
+        let due = message.split_once("No retries permitted until ").map(|(_, due)| due);
+        let any = || pattern!(r"[0-9]{4}-[0-9-]{5} [0-9:.]{8,} [+-][0-9]{4}").find(message).map(|found| found.as_str());
+        let Some((time, local)) = due.or_else(|| self.calendar.is_none().then(any)?).and_then(parse_go_time) else {
+            return;
+        };
+        let is_close =
+            || written.with().year(local.year()).build().is_ok_and(|it| it.duration_since(local).as_hours().abs() < 2);
+        let offset = local.duration_since(Offset::UTC.to_datetime(time)).as_secs() as i32;
+        if let Some(offset) = Offset::from_seconds(offset).ok().filter(|_| due.is_some() || is_close()) {
+            self.learn(time.as_microsecond(), offset);
         }
     }
 
@@ -141,6 +146,12 @@ impl LogClock {
         record.time_micros = time;
         Draft { record, basis }
     }
+}
+
+/// The instant and the local time in text that begins like `2026-03-01 09:00:00.5 +0100`.
+pub(crate) fn parse_go_time(text: &str) -> Option<(Timestamp, DateTime)> {
+    let parsed = jiff::fmt::strtime::BrokenDownTime::parse_prefix("%Y-%m-%d %H:%M:%S%.f %z", text).ok()?.0;
+    Some((parsed.to_timestamp().ok()?, parsed.to_datetime().ok()?))
 }
 
 /// The local time that a [`Basis::Yearless`] record holds.

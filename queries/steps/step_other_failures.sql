@@ -2,7 +2,7 @@
 SELECT cause, state, episodes,
   concat(coalesce(title, 'no error, and no success'), ': ', typical['who'], CASE WHEN episodes > 1 THEN concat(' and ', episodes - 1, ' more') END,
     ' (', typical['operation'], CASE WHEN tries > 0 THEN concat(', ', tries, CASE tries WHEN 1 THEN ' try' ELSE ' tries' END) END,
-    CASE WHEN longest > 0 THEN ', over ' || spoken(longest) END, ', on ' || typical['node'], ')') AS summary,
+    CASE WHEN longest > 0 THEN ', over ' || spoken(longest) END, CASE episodes WHEN 1 THEN ', on ' || typical['node'] END, ')') AS summary,
   typical['evidence'] AS evidence, typical['note'] AS note,
   named_struct('namespace', typical['namespace'], 'pod', typical['pod'], 'volume', typical['volume'], 'node', typical['node'], 'driver', typical['driver']) AS example,
   named_struct('cause', cause, 'cluster', in_cluster, 'namespace', in_namespace, 'driver', of_driver, 'signature', with_signature) AS incident,

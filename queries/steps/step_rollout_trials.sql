@@ -24,6 +24,7 @@ SELECT
   coalesce(t.driver, '') AS driver,
   t.stuck OR coalesce(t.duration_seconds > greatest($slow_factor * usual.typical, usual.typical + $slow_margin), false) AS slow,
   concat_ws('|', t.cluster, t.zone, t.instance_type, t.stretch) AS block,
+  concat_ws('|', t.cluster, t.zone, t.stretch / 2) AS wide_block,
   t.kubelet_version, t.kernel_version, t.os_image, t.node_image, t.runtime_version, t.driver_version
 FROM thinned t
 LEFT JOIN usual ON usual.operation = t.operation AND usual.driver = t.driver

@@ -6,9 +6,9 @@ SELECT *,
   sum(total) OVER older_first - total AS old_total,
   sum(failed) OVER older_first - failed AS old_failed
 FROM (
-  SELECT component, version_of, version, position, operation, driver, cluster, block,
+  SELECT component, version_of, version, position, operation, driver, cluster, block, wide_block,
     count(*) AS total, count(*) FILTER (WHERE failed) AS failed, count(*) FILTER (WHERE stuck) AS stuck
   FROM step_version_trials
-  GROUP BY component, version_of, version, position, operation, driver, cluster, block
+  GROUP BY component, version_of, version, position, operation, driver, cluster, block, wide_block
 )
 WINDOW older_first AS (PARTITION BY component, operation, driver, block ORDER BY position)

@@ -193,7 +193,8 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
             }
         }
     });
-    (episode.ended_at, episode.last_seen_at) = (ended, ended.unwrap_or(last_seen));
+    let is_end_seen = matches!(run.end.map(End::when), Some(When::At(_)));
+    (episode.ended_at, episode.last_seen_at) = (ended, ended.filter(|_| is_end_seen).unwrap_or(last_seen));
     if let Some(End::Success(When::At(time))) = run.end.filter(|_| run.start_is_known || episode.failures > 0) {
         episode.duration_micros = Some((time - run.start).max(0));
     }

@@ -57,7 +57,13 @@ fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
     let mut folded = Folded::default();
     folded.rows.volumes = cast.volume_rows(context.cluster);
     episode::write(&runs, &mut placed, &cast, context, &mut folded);
-    folded.last_end = folded.rows.episodes.iter().map(|episode| episode.last_seen_at).max().unwrap_or(i64::MIN);
+    folded.last_end = folded
+        .rows
+        .episodes
+        .iter()
+        .map(|episode| episode.ended_at.unwrap_or(episode.last_seen_at))
+        .max()
+        .unwrap_or(i64::MIN);
     folded
 }
 

@@ -87,7 +87,7 @@ fn outline(report: &Report) -> Outline {
     let mut blind: Vec<_> = missing.iter().map(|it| format!("{} (no {})", it.consequence, it.source)).collect();
     if missing.iter().all(|it| it.source != "logs") && nodes_with_logs < nodes {
         blind.push(format!(
-            "unmount errors and waits on {} of {} with volumes (no kubelet log)",
+            "unmount errors and waits on {} of {} with volumes (no log line from them)",
             nodes - nodes_with_logs,
             counted(nodes, "node")
         ));

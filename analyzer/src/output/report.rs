@@ -105,7 +105,9 @@ impl Report {
             findings.iter().any(|it| it.kind == "retry_storm" && it.slice == without_nulls(&other.incident))
         };
         other_failures.retain(|other| !(["failing", "unknown"].contains(&other.state.as_str()) && is_storm(other)));
-        for other in other_failures.iter_mut().filter(|other| other.state != "recovered") {
+        for other in
+            other_failures.iter_mut().filter(|other| !["recovered", "abandoned"].contains(&other.state.as_str()))
+        {
             other.advice = Advice::on(
                 other.cause.as_deref().unwrap_or(""),
                 &without_nulls(&other.example),

@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::ParamValues;
 use datafusion::datasource::MemTable;
+use datafusion::execution::FunctionRegistry;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::prelude::{DataFrame, SessionConfig, SessionContext};
+use datafusion::prelude::{DataFrame, Expr, SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::ast::Statement;
 use datafusion_postgres::arrow_pg::datatypes::df::encode_dataframe;
 use datafusion_postgres::datafusion_pg_catalog::{pg_catalog::context::EmptyContextProvider, setup_pg_catalog};
@@ -180,7 +182,18 @@ async fn plan(session: &Session, sql: &str) -> Result<DataFrame> {
     if ["pg_", "version(", "current_"].iter().any(|name| sql.to_lowercase().contains(name)) {
         setup_pg_catalog(session.context(), "datafusion", EmptyContextProvider)?;
     }
-    session.plan(sql).await
+    let frame = session.plan(sql).await?;
+    let has_no_equivalent = |field: &FieldRef| matches!(field.data_type(), DataType::Map(..));
+    if !frame.schema().fields().iter().any(has_no_equivalent) {
+        return Ok(frame);
+    }
+    let as_json = session.context().udf("to_json")?;
+    let columns = frame.schema().iter().map(|(table, field)| match Expr::from((table, field)) {
+        column if has_no_equivalent(field) => as_json.call(vec![column]).alias(field.name()),
+        column => column,
+    });
+    let columns: Vec<_> = columns.collect();
+    Ok(frame.select(columns)?)
 }
 
 impl Runner {

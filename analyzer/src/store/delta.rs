@@ -68,6 +68,9 @@ pub(super) enum Commit {
 impl Delta {
     /// `None` if the table does not exist.
     pub(super) async fn open(store: &Store, name: &str, schema: SchemaRef) -> Result<Option<Self>> {
+        if store.local_folder(name).is_some_and(|folder| !folder.exists()) {
+            return Ok(None);
+        }
         let mut table = Self::unloaded(store, name)?;
         match table.load().await {
             Ok(()) => Ok(Some(Self { table, schema })),
@@ -91,6 +94,7 @@ impl Delta {
         if let Some(delta) = Self::open(store, name, schema.clone()).await? {
             return Ok(delta);
         }
+        store.local_folder(name).map(std::fs::create_dir_all).transpose()?;
         let columns =
             schema.fields().iter().map(|field| StructField::nullable(field.name(), delta_type(field.data_type())));
         let created = Self::unloaded(store, name)?

@@ -99,6 +99,11 @@ impl Store {
         Ok(true)
     }
 
+    /// Delta refuses a local path that does not exist, where an object store has no folders to miss.
+    fn local_folder(&self, name: &str) -> Option<std::path::PathBuf> {
+        (self.url.scheme() == "file").then(|| self.url.join(name).ok()?.to_file_path().ok())?
+    }
+
     fn path(&self, name: &str) -> Result<Path> {
         Ok(Path::from_url_path(self.url.join(name)?.path())?)
     }

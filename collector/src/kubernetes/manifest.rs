@@ -81,7 +81,9 @@ optional_fields! {
         labels: BTreeMap<String, String>,
         annotations: Annotations,
         owner_references: Vec<ObjectReference>,
+        managed_fields: Vec<Write>,
     }
+    Write { time: Timestamp, }
     Annotations {
         #[serde(rename = "volume.kubernetes.io/storage-provisioner")] provisioner: String,
         #[serde(rename = "volume.beta.kubernetes.io/storage-provisioner")] beta_provisioner: String,
@@ -161,6 +163,11 @@ pub(super) fn micros(time: Option<Timestamp>) -> Option<i64> {
 }
 
 impl Metadata {
+    /// When the object was last written. kubectl hides this unless asked for the managed fields.
+    pub(super) fn written_at(&self) -> Option<Timestamp> {
+        self.managed_fields.iter().flatten().filter_map(|write| write.time).max()
+    }
+
     /// `deletionTimestamp` is the end of the grace period, and so may lie in the future.
     pub(super) fn deletion_requested(&self) -> Option<i64> {
         let grace = i64::from(self.deletion_grace_period_seconds.unwrap_or(0));
@@ -198,6 +205,11 @@ impl Manifest {
                 .chain(errors.map(|error| error.time))
                 .chain([status.start_time, status.last_phase_transition_time])
         });
-        in_status.chain([meta.creation_timestamp]).map(micros).chain([meta.deletion_requested()]).max().flatten()
+        in_status
+            .chain([meta.creation_timestamp, meta.written_at()])
+            .map(micros)
+            .chain([meta.deletion_requested()])
+            .max()
+            .flatten()
     }
 }

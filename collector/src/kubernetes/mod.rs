@@ -19,9 +19,11 @@ impl Manifest {
     pub(crate) fn into_record(mut self) -> Option<Record> {
         if let Some(inner) = self.object.take() {
             let deleted = self.r#type.as_deref() == Some("DELETED");
+            let is_timed_change = matches!(self.r#type.as_deref(), Some("MODIFIED" | "DELETED"))
+                && inner.metadata.as_ref().is_some_and(|meta| meta.written_at().is_some());
             let mut record = inner.into_record()?;
             if let Some(Body::Object(object)) = &mut record.body {
-                object.deleted = deleted;
+                (object.deleted, object.watched) = (deleted, is_timed_change);
             }
             return Some(record);
         }

@@ -34,6 +34,7 @@ pub(super) fn register(context: &SessionContext, coverage: &Coverage) {
         ))
     }));
     context.register_udf(scalar("in_slice", Signature::any(2, Volatility::Immutable), DataType::Boolean, in_slice));
+    context.register_udf(scalar("to_json", Signature::any(1, Volatility::Immutable), DataType::Utf8, to_json));
     context.register_udf(numeric("rate_low", |[bad, total]| statistics::wilson(bad, total).map(|bounds| bounds.0)));
     context.register_udf(numeric("rate_high", |[bad, total]| statistics::wilson(bad, total).map(|bounds| bounds.1)));
     context.register_udf(numeric("odds_evidence", |[bad_new, total_new, bad_old, total_old, odds, tolerated]| {
@@ -73,6 +74,18 @@ fn numeric<const N: usize>(name: &str, body: fn([f64; N]) -> Option<f64>) -> Sca
         };
         Ok(Arc::new((0..columns[0].len()).map(of_row).collect::<Float64Array>()))
     })
+}
+
+/// Any value as JSON text, for clients that have no type for a slice.
+fn to_json(columns: &[ArrayRef]) -> Result<ArrayRef> {
+    let (field, options) = (Arc::new(Field::new("", columns[0].data_type().clone(), true)), Default::default());
+    let mut encoder = datafusion::arrow::json::writer::make_encoder(&field, &columns[0], &options)?;
+    let texts = (0..columns[0].len()).map(|row| {
+        let mut text = Vec::new();
+        (!encoder.is_null(row)).then(|| encoder.encode(row, &mut text))?;
+        String::from_utf8(text).ok()
+    });
+    Ok(Arc::new(texts.collect::<StringArray>()))
 }
 
 /// `in_slice(slice, struct)`: whether the struct has every value that the slice names.

@@ -40,8 +40,7 @@ fn read(log: LogRecord, resource: &Value, reader: &mut LogReader, out: &mut Vec<
 
     if attributes["k8s.event.reason"].is_string() {
         // k8sevents. The start time is the Event's creation, as Go prints times.
-        let start = text(&attributes, "k8s.event.start_time");
-        let start = start.rsplit_once(' ').and_then(|(start, _)| jiff::Timestamp::strptime("%F %T%.f %z", start).ok());
+        let start = clock::parse_go_time(&text(&attributes, "k8s.event.start_time")).map(|(start, _)| start);
         let event = Event {
             name: text(&attributes, "k8s.event.name"),
             reason: text(&attributes, "k8s.event.reason"),

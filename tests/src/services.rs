@@ -1,0 +1,209 @@
+//! Real servers for tests and benchmarks, on loopback. Each stops when it is dropped.
+
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
+
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::product::{Run, project};
+
+/// Generous, because it only ever delays a failure.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+pub fn tools() -> PathBuf {
+    std::env::var_os("MOUNTWATCH_TOOLS").expect("MOUNTWATCH_TOOLS is not set; run tests/run").into()
+}
+
+pub fn tool(name: &str) -> Command {
+    Command::new(tools().join("bin").join(name))
+}
+
+pub fn scratch() -> TempDir {
+    tempfile::tempdir().expect("a temporary folder can be made")
+}
+
+/// The first of three free ports, below the range that the kernel hands out by itself.
+pub fn free_ports() -> u16 {
+    static NEXT: AtomicU16 = AtomicU16::new(0);
+    let candidates = std::iter::repeat_with(|| {
+        10_000 + (std::process::id() % 40) as u16 * 500 + NEXT.fetch_add(3, Ordering::Relaxed)
+    });
+    let is_free = |first: &u16| (*first..first + 3).all(|port| TcpListener::bind(("127.0.0.1", port)).is_ok());
+    candidates.take(100).find(is_free).expect("some port is free")
+}
+
+/// Tries until `attempt` gives `Ok`, and fails with its last error.
+pub fn eventually<T, E: std::fmt::Debug>(what: &str, mut attempt: impl FnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(error) => assert!(Instant::now() < deadline, "gave up waiting until {what}: {error:#?}"),
+        }
+        std::thread::sleep(Duration::from_millis(400));
+    }
+}
+
+pub fn eventually_equal<T: PartialEq + std::fmt::Debug>(what: &str, wanted: T, mut read: impl FnMut() -> T) {
+    eventually(what, || {
+        Some(read()).filter(|got| *got != wanted).map_or(Ok(()), |got| Err(format!("wanted {wanted:?}, got {got:?}")))
+    });
+}
+
+pub struct Process {
+    child: Child,
+    log: NamedTempFile,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().expect("a temporary file can be made");
+        let output = || log.as_file().try_clone().expect("a file can be shared");
+        let child = command.stdin(Stdio::null()).stdout(output()).stderr(output()).spawn();
+        Self { child: child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}")), log }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.log.path()).unwrap_or_default()).into_owned()
+    }
+
+    /// Waits for a line with this text, and returns the rest of it.
+    pub fn says(&mut self, text: &str) -> String {
+        eventually(text, || {
+            let (has_ended, log) = (self.child.try_wait().is_ok_and(|status| status.is_some()), self.log());
+            let rest = log.lines().find_map(|line| Some(line.split_once(text)?.1.to_owned()));
+            assert!(rest.is_some() || !has_ended, "it ended without saying {text:?}");
+            rest.ok_or(())
+        })
+    }
+
+    pub fn signal(&self, name: &str) {
+        Command::new("kill").args(["-s", name, &self.child.id().to_string()]).text();
+    }
+
+    /// Asks it to stop, and says whether it exited cleanly.
+    pub fn terminate(mut self) -> bool {
+        self.signal("TERM");
+        eventually("it exits", || self.child.try_wait().ok().flatten().ok_or(())).success()
+    }
+
+    /// The most memory that it has held, in MiB.
+    pub fn peak_memory(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).expect("it is running");
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<f64>().ok());
+        kibibytes.expect("Linux reports it") / 1024.0
+    }
+}
+
+/// `kill -9`.
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!(
+                "--- the end of a process's log ---\n{}",
+                &log[log.ceil_char_boundary(log.len().saturating_sub(2500))..]
+            );
+        }
+    }
+}
+
+/// etcd, the API server and, unless left out, the controllers and a kubelet, in namespaces of their own.
+pub struct Kubernetes {
+    process: Option<Process>,
+    folder: TempDir,
+}
+
+impl Kubernetes {
+    pub fn start(flags: &[&str]) -> Self {
+        // On the tools' file system, so that the binaries can be linked rather than copied.
+        let folder = tempfile::tempdir_in(tools().join("..")).expect("the cache is writable");
+        let process =
+            Process::start(Command::new(project().join("tests/lab/kubernetes")).arg(folder.path()).args(flags));
+        eventually("Kubernetes is ready", || folder.path().join("ready").metadata().map_err(|_| process.log()));
+        Self { process: Some(process), folder }
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The same command, on the cluster's own loopback.
+    pub fn inside(&self, command: &Command) -> Command {
+        inside(Some(self.path()), command)
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Command {
+        let mut command = tool("kubectl");
+        command
+            .arg("--kubeconfig")
+            .arg(self.path().join("admin.conf"))
+            .arg("--cache-dir")
+            .arg(self.path().join("kubectl"))
+            .args(arguments);
+        self.inside(&command)
+    }
+
+    pub fn restart_api_server(&self) {
+        Command::new(project().join("tests/lab/restart-apiserver")).arg(self.path()).text();
+    }
+}
+
+impl Drop for Kubernetes {
+    fn drop(&mut self) {
+        self.process.take().map(Process::terminate);
+    }
+}
+
+fn inside(lab: Option<&Path>, command: &Command) -> Command {
+    let mut entered = lab.map_or_else(|| Command::new("env"), |_| Command::new(project().join("tests/lab/enter")));
+    entered.args(lab).arg(command.get_program()).args(command.get_args());
+    entered.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    entered
+}
+
+/// One Apache Kafka broker.
+pub struct Kafka {
+    process: Option<Process>,
+    folder: TempDir,
+    lab: Option<PathBuf>,
+    port: u16,
+}
+
+impl Kafka {
+    pub fn start(within: Option<&Kubernetes>) -> Self {
+        let mut kafka =
+            Self { process: None, folder: scratch(), lab: within.map(|it| it.path().to_owned()), port: free_ports() };
+        kafka.resume();
+        kafka
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    /// The flags for its SASL/SCRAM-over-TLS listener.
+    pub fn secure_flags(&self) -> Vec<String> {
+        let file = |name: &str| self.folder.path().join(name).display().to_string();
+        let properties = ["security.protocol=SASL_SSL", "sasl.mechanism=SCRAM-SHA-512", "sasl.username=mountwatch"]
+            .map(|it| format!("-X{it}"));
+        let others = [format!("--kafka=127.0.0.1:{}", self.port + 2), format!("-Xssl.ca.location={}", file("ca.crt"))];
+        [&properties[..], &others, &[format!("--kafka-password-file={}", file("password"))]].concat()
+    }
+
+    pub fn kill(&mut self) {
+        self.process = None;
+    }
+
+    pub fn resume(&mut self) {
+        let mut command = Command::new(project().join("tests/lab/kafka"));
+        command.arg(self.folder.path()).arg(self.port.to_string());
+        self.process.insert(Process::start(&mut inside(self.lab.as_deref(), &command))).says("Kafka Server started");
+    }
+}
