@@ -54,8 +54,12 @@ function runInConsole(sql) {
 function showParameters() {
   const tokens = [...byId("sql", HTMLTextAreaElement).value.matchAll(SQL_TOKEN)];
   const names = [...new Set(tokens.flatMap((token) => token[1] ?? []))];
-  const input = (/** @type {string} */ name) => element("input", { id: `parameter-${name}`, type: "text", spellcheck: "false", autocapitalize: "off" });
-  show("parameters", names.map((name) => element("label", { id: `label-${name}` }, `$${name} `, input(name))));
+  const input = (/** @type {string} */ name) =>
+    element("input", { id: `parameter-${name}`, type: "text", spellcheck: "false", autocapitalize: "off" });
+  show(
+    "parameters",
+    names.map((name) => element("label", { id: `label-${name}` }, `$${name} `, input(name))),
+  );
   return names;
 }
 

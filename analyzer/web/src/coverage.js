@@ -69,7 +69,8 @@ function coverageVerdict(view) {
   if (count("failing", "silent")) return { tone: "bad", text: `Cannot see ${ofAll(count("failing", "silent"))}` };
   if (spot) return { tone: spot.severity === "critical" ? "bad" : "warn", text: `Blind spot: ${spot.summary}` };
   if (count("partial")) return { tone: "warn", text: `${ofAll(count("partial"))} only partly seen` };
-  if (count("live") === 0) return { tone: "plain", text: `${counted(clusters.length, "cluster")} from files, not watched live` };
+  if (count("live") === 0)
+    return { tone: "plain", text: `${counted(clusters.length, "cluster")} from files, not watched live` };
   if (count("static")) return { tone: "plain", text: `${ofAll(count("live"))} live, ${count("static")} from files` };
   if (!view.isLive) return { tone: "plain", text: `${ofAll(clusters.length)} live when this report was made` };
   return { tone: "good", text: `${ofAll(clusters.length)} live` };
@@ -94,13 +95,21 @@ function showCoverage(view) {
       element("strong", { id: "verdict", class: tone }, text),
       element("div", { class: "chips" }, chips, muted(dotted(...tally))),
     ),
-    element("ul", { class: "limits" }, inputLimits(report, clusters).map((limit) => element("li", {}, limit))),
+    element(
+      "ul",
+      { class: "limits" },
+      inputLimits(report, clusters).map((limit) => element("li", {}, limit)),
+    ),
     clusters.length > 0 &&
       element(
         "details",
         { id: "sources" },
         element("summary", {}, "Sources by cluster"),
-        table("Sources by cluster", ["Cluster", "State", "Last heard", "Sources", "Lacks"], clusters.map((it) => sourcesRow(it, view))),
+        table(
+          "Sources by cluster",
+          ["Cluster", "State", "Last heard", "Sources", "Lacks"],
+          clusters.map((it) => sourcesRow(it, view)),
+        ),
       ),
   );
 }
@@ -113,7 +122,9 @@ function clusterChip({ name, state }, view) {
   const { words, tone } = CLUSTER_STATES[state];
   const attributes = { class: `chip ${tone}` };
   const content = [name, muted(` ${words}`)];
-  return view.isLive ? pageLink({ cluster: name, episode: "" }, attributes, ...content) : element("span", attributes, content);
+  return view.isLive
+    ? pageLink({ cluster: name, episode: "" }, attributes, ...content)
+    : element("span", attributes, content);
 }
 
 /**
@@ -123,14 +134,37 @@ function clusterChip({ name, state }, view) {
 function sourcesRow({ name, state, sources, lacks }, view) {
   const label = (/** @type {Source} */ it) =>
     it.source + (it.node ? ` on ${it.node}` : "") + (it.nodes ? ` (${counted(it.nodes, "node")})` : "");
-  const ago = (/** @type {?string | undefined} */ time) => (time ? `${spokenSpan(time, view.data.report.as_of)} ago` : "never");
+  const ago = (/** @type {?string | undefined} */ time) =>
+    time ? `${spokenSpan(time, view.data.report.as_of)} ago` : "never";
   const troubles = sources
     .filter(isTroubled)
-    .map((it) => element("div", { class: "trouble" }, dotted(`${label(it)}: ${it.state}`, `last heard ${ago(it.last_seen_at)}`, it.problem)));
-  const lastHeard = sources.flatMap((it) => it.last_seen_at ?? []).sort().at(-1);
-  const working = sources.filter((it) => !isTroubled(it)).map(label).join(", ");
+    .map((it) =>
+      element(
+        "div",
+        { class: "trouble" },
+        dotted(`${label(it)}: ${it.state}`, `last heard ${ago(it.last_seen_at)}`, it.problem),
+      ),
+    );
+  const lastHeard = sources
+    .flatMap((it) => it.last_seen_at ?? [])
+    .sort()
+    .at(-1);
+  const working = sources
+    .filter((it) => !isTroubled(it))
+    .map(label)
+    .join(", ");
   const { tone, words } = CLUSTER_STATES[state];
-  return element("tr", {}, cells(name, badge(tone, words), lastHeard ? dateAndTime(lastHeard) : "never", [...troubles, working], lacks.join(", ")));
+  return element(
+    "tr",
+    {},
+    cells(
+      name,
+      badge(tone, words),
+      lastHeard ? dateAndTime(lastHeard) : "never",
+      [...troubles, working],
+      lacks.join(", "),
+    ),
+  );
 }
 
 /**
@@ -150,10 +184,14 @@ function inputLimits({ coverage, totals }, clusters) {
   }
   const unlogged = totals.nodes - totals.nodes_with_logs;
   if (unlogged > 0 && !isMissingEverywhere("logs")) {
-    limits.push([`Cannot show unmount errors and waits on ${figure(unlogged)} of the fleet's ${counted(totals.nodes, "node")} with volumes: no kubelet log.`]);
+    limits.push([
+      `Cannot show unmount errors and waits on ${figure(unlogged)} of the fleet's ${counted(totals.nodes, "node")} with volumes: no kubelet log.`,
+    ]);
   }
   if (totals.undetermined > 0) {
-    limits.push([`The cause is undetermined for ${counted(totals.undetermined, "episode")}: a timeout is only a symptom.`]);
+    limits.push([
+      `The cause is undetermined for ${counted(totals.undetermined, "episode")}: a timeout is only a symptom.`,
+    ]);
   }
   return [...limits, ...coverage.notes.map((note) => [`While reading: ${note}.`])];
 }

@@ -30,7 +30,10 @@ function showEpisodes(episodes, selected) {
       { id: `episode-row-${episode.id}`, "aria-current": episode.id === selected && "true" },
       cells(
         stateBadge(episode.state),
-        [pageLink({ episode: episode.id }, {}, episodeName(episode)), element("small", {}, dotted(episode.cluster, episode.operation, episode.cause ?? "no error"))],
+        [
+          pageLink({ episode: episode.id }, {}, episodeName(episode)),
+          element("small", {}, dotted(episode.cluster, episode.operation, episode.cause ?? "no error")),
+        ],
         figure(episode.failures),
         episodeLength(episode),
       ),
@@ -39,6 +42,8 @@ function showEpisodes(episodes, selected) {
   show(
     "episodes",
     heading("Worst episodes", rows.length > 0 && `The worst ${rows.length}: open ones first, then by tries`),
-    rows.length > 0 ? table("Worst episodes", ["State", "Pod or volume", "Tries", "For"], rows) : notice("plain", "No failed or stuck episode was seen in this range."),
+    rows.length > 0
+      ? table("Worst episodes", ["State", "Pod or volume", "Tries", "For"], rows)
+      : notice("plain", "No failed or stuck episode was seen in this range."),
   );
 }

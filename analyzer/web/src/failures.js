@@ -11,15 +11,24 @@ let markedUpgrades = [];
 /** @param {PageData} data */
 function showFailures({ report, panels: { failures, upgrades } }) {
   if (failures.length === 0) {
-    show("failures-heading", heading("Failures over time"), notice("plain", "No failure was seen to start in this range."));
+    show(
+      "failures-heading",
+      heading("Failures over time"),
+      notice("plain", "No failure was seen to start in this range."),
+    );
     return hideChart("failures-chart");
   }
   const step = failures[0].step_seconds * 1000;
   const from = Math.floor(Date.parse(failures[0].first_at) / step) * step;
   const to = Math.max(Date.parse(report.as_of), ...failures.map((it) => Date.parse(it.time) + step));
   const starts = Array.from({ length: Math.ceil((to - from) / step) }, (_, index) => from + index * step);
-  markedUpgrades = upgrades.filter((it) => it.first_seen_at && Date.parse(it.first_seen_at) >= from && Date.parse(it.first_seen_at) <= to);
-  const remark = dotted(`Episodes started per ${spoken(step / 1000)}, UTC`, markedUpgrades.length > 0 && "dashes mark the fleet's rollouts");
+  markedUpgrades = upgrades.filter(
+    (it) => it.first_seen_at && Date.parse(it.first_seen_at) >= from && Date.parse(it.first_seen_at) <= to,
+  );
+  const remark = dotted(
+    `Episodes started per ${spoken(step / 1000)}, UTC`,
+    markedUpgrades.length > 0 && "dashes mark the fleet's rollouts",
+  );
   show("failures-heading", heading("Failures over time", remark));
 
   const series = failureSeries(failures);
@@ -65,7 +74,12 @@ function failureSeries(failures) {
     return { cause, counts, total: rows.reduce((total, row) => total + row.episodes, 0) };
   };
   const named = [...new Set(failures.map(causeOf))]
-    .map((cause) => sum(cause, failures.filter((row) => causeOf(row) === cause)))
+    .map((cause) =>
+      sum(
+        cause,
+        failures.filter((row) => causeOf(row) === cause),
+      ),
+    )
     .sort((a, b) => b.total - a.total || a.cause.localeCompare(b.cause))
     .slice(0, SERIES_COLOURS);
   const rest = failures.filter((row) => !named.some((it) => it.cause === causeOf(row)));

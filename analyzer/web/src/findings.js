@@ -11,7 +11,9 @@ const UNFOLDED_FINDINGS = 2;
  * @param {View} view
  */
 function findingsInView({ data, cluster, finding }) {
-  return data.report.findings.filter((it) => !cluster || !it.clusters?.length || it.clusters.includes(cluster) || it.id === finding);
+  return data.report.findings.filter(
+    (it) => !cluster || !it.clusters?.length || it.clusters.includes(cluster) || it.id === finding,
+  );
 }
 
 /** @param {View} view */
@@ -38,7 +40,11 @@ function showFindings(view) {
       element(
         "details",
         { id: "other-failures", open: findings.length === 0 },
-        element("summary", {}, `${counted(others.length, "other failure")}${ofFleet}: too young to be a finding, or over`),
+        element(
+          "summary",
+          {},
+          `${counted(others.length, "other failure")}${ofFleet}: too young to be a finding, or over`,
+        ),
         others.map(otherFailureCard),
       ),
   );
@@ -48,13 +54,16 @@ function showFindings(view) {
 function noFindingsText(view) {
   const { tone } = coverageVerdict(view);
   if (tone === "bad" || tone === "warn") return "No findings, but that is no all-clear: see the coverage above.";
-  return view.data.report.totals.episodes === 0 ? "No findings, and no volume activity to judge." : "No findings in what was seen.";
+  return view.data.report.totals.episodes === 0
+    ? "No findings, and no volume activity to judge."
+    : "No findings in what was seen.";
 }
 
 /** @param {View} view */
 function resolvedNotice(view) {
   const { tone } = coverageVerdict(view);
-  const doubt = tone === "bad" || tone === "warn" ? " Coverage is incomplete, so the failure itself may go on unseen." : "";
+  const doubt =
+    tone === "bad" || tone === "warn" ? " Coverage is incomplete, so the failure itself may go on unseen." : "";
   const text = `Finding ${view.finding} is not open: it has resolved, or the link is wrong.${doubt}`;
   return element("p", { id: "resolved", class: "notice warn", tabindex: "-1" }, text);
 }
@@ -73,7 +82,8 @@ function findingCard(finding, isUnfolded, view) {
     finding.started_at && `since ${dateAndTime(finding.started_at)}`,
     finding.trend,
   );
-  const count = (/** @type {?number} */ number, /** @type {string} */ one, many = `${one}s`) => (number ? counted(number, one, many) : null);
+  const count = (/** @type {?number} */ number, /** @type {string} */ one, many = `${one}s`) =>
+    number ? counted(number, one, many) : null;
   const extent = dotted(
     count(finding.episodes, "episode"),
     count(finding.pods, "pod"),
@@ -84,7 +94,12 @@ function findingCard(finding, isUnfolded, view) {
   );
   return element(
     "details",
-    { id: `finding-${finding.id}`, class: `card ${tone}`, open: isUnfolded, "aria-current": finding.id === view.finding && "true" },
+    {
+      id: `finding-${finding.id}`,
+      class: `card ${tone}`,
+      open: isUnfolded,
+      "aria-current": finding.id === view.finding && "true",
+    },
     cardSummary(badge(tone, finding.severity), finding.summary, remark),
     facts({ ...explanationFacts(finding), Extent: extent, Check: evidenceQuery(finding, view) }),
   );
@@ -107,7 +122,12 @@ function evidenceQuery({ id, evidence_sql: sql }, view) {
 /** @param {Explanation & {state: string}} failure */
 function otherFailureCard(failure) {
   const label = stateBadge(failure.state);
-  return element("details", { class: "card plain" }, cardSummary(label, failure.summary, failure.cause), facts(explanationFacts(failure)));
+  return element(
+    "details",
+    { class: "card plain" },
+    cardSummary(label, failure.summary, failure.cause),
+    facts(explanationFacts(failure)),
+  );
 }
 
 /**
@@ -116,7 +136,12 @@ function otherFailureCard(failure) {
  * @param {?string} remark
  */
 function cardSummary(label, summary, remark) {
-  return element("summary", {}, label, element("span", { class: "headline" }, element("strong", {}, summary), muted(remark)));
+  return element(
+    "summary",
+    {},
+    label,
+    element("span", { class: "headline" }, element("strong", {}, summary), muted(remark)),
+  );
 }
 
 /** @param {Explanation} explanation */
@@ -124,7 +149,9 @@ function explanationFacts({ evidence, note, retry, next_step: nextStep, caution 
   return {
     Evidence: evidence && element("code", { class: "quote" }, evidence),
     Note: note,
-    "Next step": (retry || nextStep) && element("span", {}, retry && element("strong", {}, `${RETRY_ADVICE[retry] ?? retry} `), nextStep),
+    "Next step":
+      (retry || nextStep) &&
+      element("span", {}, retry && element("strong", {}, `${RETRY_ADVICE[retry] ?? retry} `), nextStep),
     Caution: caution && element("span", { class: "caution" }, caution),
   };
 }

@@ -8,8 +8,16 @@ const RANGES = ["1h", "6h", "24h", "3d", "7d", "30d", "90d"];
  */
 function showFilters({ since, cluster }, clusters) {
   // The URL may name a range or cluster that is not on offer, and the filter must still say what is applied.
-  const offer = (/** @type {string} */ id, /** @type {string[]} */ values, /** @type {string} */ chosen, prefix = "") => {
-    show(id, [...new Set([...values, chosen])].map((value) => element("option", { value }, value ? prefix + value : "all")));
+  const offer = (
+    /** @type {string} */ id,
+    /** @type {string[]} */ values,
+    /** @type {string} */ chosen,
+    prefix = "",
+  ) => {
+    show(
+      id,
+      [...new Set([...values, chosen])].map((value) => element("option", { value }, value ? prefix + value : "all")),
+    );
     byId(id, HTMLSelectElement).value = chosen;
   };
   offer("since", RANGES, since, "last ");
@@ -19,7 +27,12 @@ function showFilters({ since, cluster }, clusters) {
 /** @param {View} view */
 function showFreshness(view) {
   const { as_of: asOf, since } = view.data.report;
-  show("freshness", view.isLive ? `As of ${dateAndTime(asOf)}` : `Report ${since ? `from ${dateAndTime(since)} to` : "as of"} ${dateAndTime(asOf)}`);
+  show(
+    "freshness",
+    view.isLive
+      ? `As of ${dateAndTime(asOf)}`
+      : `Report ${since ? `from ${dateAndTime(since)} to` : "as of"} ${dateAndTime(asOf)}`,
+  );
   const { tone, text } = coverageVerdict(view);
   const count = findingsInView(view).length;
   document.title = dotted(tone === "bad" && printable(text), count > 0 && counted(count, "finding"), "mountwatch");

@@ -1,7 +1,7 @@
 // The heat map of attach failures by zone and VM size.
 
 /** Each that the interval's low end reaches is one shade darker, so one failure in one attach is not the darkest. */
-const HEAT_THRESHOLDS = [0.01, 0.05, 0.25, 0.5];
+const HEAT_THRESHOLDS = [0.02, 0.1, 0.25, 0.5];
 /** Beyond this many rows or columns some are out of sight, so the worst go first. */
 const MOST_SORTED_BY_NAME = 6;
 
@@ -24,7 +24,8 @@ function showRates(rates) {
     "rates",
     title,
     table("Heat map", ["Zone", ...sizes.map((size) => size ?? "unknown size")], rows),
-    rates.some((it) => it.rate === null) && element("p", { class: "muted" }, "No rate: that input shows failures only, not the attaches that succeeded."),
+    rates.some((it) => it.rate === null) &&
+      element("p", { class: "muted" }, "No rate: that input shows failures only, not the attaches that succeeded."),
   );
 }
 
@@ -48,7 +49,13 @@ function heatCell(place) {
   const stuckLine = stuck > 0 && line(`${figure(stuck)} stuck`);
   const title = `On ${counted(nodes, "node")}`;
   if (rate === null || low === null || high === null) {
-    return element("td", { class: "heat unrated", title }, element("strong", {}, "no rate"), line(`${figure(failed)} failed`), stuckLine);
+    return element(
+      "td",
+      { class: "heat unrated", title },
+      element("strong", {}, "no rate"),
+      line(`${figure(failed)} failed`),
+      stuckLine,
+    );
   }
   const shade = HEAT_THRESHOLDS.filter((threshold) => low >= threshold).length;
   return element(

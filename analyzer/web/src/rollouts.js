@@ -16,18 +16,31 @@ function componentName({ component, driver }) {
 
 /** @param {Upgrade[]} upgrades */
 function showRollouts(upgrades) {
-  const columns = ["Verdict", "Component", "Version", "First seen", "Nodes", "Failed on new", "Failed on old", "Remarks"];
+  const columns = [
+    "Verdict",
+    "Component",
+    "Version",
+    "First seen",
+    "Nodes",
+    "Failed on new",
+    "Failed on old",
+    "Remarks",
+  ];
   show(
     "rollouts",
     heading("Rollouts", "Whole fleet; counts are of episodes that ran while both versions did"),
-    upgrades.length > 0 ? table("Rollouts", columns, upgrades.map(rolloutRow)) : notice("plain", "No version was seen to replace another."),
+    upgrades.length > 0
+      ? table("Rollouts", columns, upgrades.map(rolloutRow))
+      : notice("plain", "No version was seen to replace another."),
   );
 }
 
 /** @param {Upgrade} upgrade */
 function rolloutRow(upgrade) {
   const share = (/** @type {number} */ failed, /** @type {number} */ episodes) =>
-    episodes > 0 ? [`${percent(failed / episodes)} `, muted(`${figure(failed)}/${figure(episodes)}`)] : muted("none ran");
+    episodes > 0
+      ? [`${percent(failed / episodes)} `, muted(`${figure(failed)}/${figure(episodes)}`)]
+      : muted("none ran");
   const [tone, words] = VERDICTS[upgrade.verdict] ?? ["plain", inWords(upgrade.verdict)];
   const remarks = [
     upgrade.verdict === "regressed" && upgrade.measure && (MEASURES[upgrade.measure] ?? "More fail with one error."),

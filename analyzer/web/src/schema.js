@@ -25,5 +25,8 @@ async function showSchema() {
 
 /** @param {string} arrowType */
 function shortType(arrowType) {
-  return arrowType.replace(/\(.*/s, "").replace(/^(Large)?Utf8(View)?$/, "text").toLowerCase();
+  return arrowType
+    .replace(/\(.*/s, "")
+    .replace(/^(Large)?Utf8(View)?$/, "text")
+    .toLowerCase();
 }

@@ -44,7 +44,11 @@ function scroller(label, content) {
  * @param {HTMLElement[]} rows
  */
 function table(label, columns, rows) {
-  const head = element("tr", {}, columns.map((name) => element("th", { scope: "col" }, name)));
+  const head = element(
+    "tr",
+    {},
+    columns.map((name) => element("th", { scope: "col" }, name)),
+  );
   return scroller(label, element("table", {}, element("thead", {}, head), element("tbody", {}, rows)));
 }
 

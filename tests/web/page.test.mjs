@@ -1,0 +1,385 @@
+// The page in Chromium, against the real server and the real static report.
+
+import assert from "node:assert/strict";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after, afterEach, before, test } from "node:test";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { HOSTILE, hostileEvents } from "./hostile.mjs";
+import { launchChromium, mountwatch, serve } from "./product.mjs";
+
+/** @typedef {import("playwright-core").Page} Page */
+
+const EXAMPLES = fileURLToPath(new URL("../../examples", import.meta.url));
+const REFRESH_MS = 30_000;
+
+const folder = await mkdtemp(join(tmpdir(), "mountwatch-web-"));
+const store = join(folder, "store");
+/** @type {Awaited<ReturnType<typeof serve>>} */
+let server;
+/** @type {import("playwright-core").Browser} */
+let browser;
+/** @type {any} the server's own answer, which the page must agree with */
+let data;
+/** @type {{requests: string[], errors: string[], mayFailToLoad: boolean}} */
+let seen;
+
+before(async () => {
+  await mountwatch("import", EXAMPLES, "--store", store, "--cluster", "example");
+  const [{ now }] = JSON.parse(
+    await mountwatch("sql", "SELECT max(watermark) AS now FROM coverage", "--store", store, "--format", "json"),
+  );
+  await writeFile(join(folder, "events.json"), hostileEvents(now));
+  await mountwatch("import", join(folder, "events.json"), "--store", store, "--cluster", "tenant");
+  server = await serve(store);
+  browser = await launchChromium();
+  data = await (await fetch(`${server.url}/page-data`)).json();
+  assert.equal(data.error, undefined);
+});
+
+after(async () => {
+  await browser?.close();
+  await server?.stop();
+  await rm(folder, { recursive: true });
+});
+
+// Every test also checks that nothing left the origin, and that the browser logged no script or CSP error.
+afterEach(async () => {
+  await Promise.all(browser.contexts().map((context) => context.close()));
+  const { origin } = new URL(seen.requests[0]);
+  assert.deepEqual(
+    seen.requests.filter((url) => new URL(url).origin !== origin),
+    [],
+  );
+  assert.deepEqual(
+    seen.errors.filter((text) => !(seen.mayFailToLoad && text.startsWith("Failed to load resource"))),
+    [],
+  );
+});
+
+/**
+ * @param {string} url
+ * @param {(page: Page) => Promise<unknown>} [prepare]
+ */
+async function open(url, prepare) {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 720 } });
+  const log = (seen = {
+    requests: /** @type {string[]} */ ([]),
+    errors: /** @type {string[]} */ ([]),
+    mayFailToLoad: false,
+  });
+  page.on("request", (request) => log.requests.push(request.url()));
+  page.on("console", (message) => message.type() === "error" && log.errors.push(message.text()));
+  page.on("pageerror", (error) => log.errors.push(String(error)));
+  await prepare?.(page);
+  await page.goto(new URL(url, server.url).href);
+  await page.locator("#verdict, #blind:not([hidden])").first().waitFor();
+  return page;
+}
+
+/**
+ * Opens the page on the server's answer after a change to it, for states that files cannot bring about.
+ * @param {(changed: any) => void} change
+ */
+function openChanged(change, url = "/") {
+  const json = structuredClone(data);
+  change(json);
+  return open(url, (page) => page.route("**/page-data*", (route) => route.fulfill({ json })));
+}
+
+/**
+ * @param {any} changed
+ * @param {string[]} states one for each cluster
+ */
+function makeFleet({ report }, states) {
+  report.coverage.clusters = states.map((_, index) => `prod-${index}`);
+  report.coverage.sources = states.map((state, index) => ({
+    cluster: `prod-${index}`,
+    source: "events",
+    node: null,
+    nodes: null,
+    state,
+    last_seen_at: report.as_of,
+    problem: null,
+  }));
+}
+
+/**
+ * @param {Page} page
+ * @param {string} selector
+ */
+async function textOf(page, selector) {
+  return (await page.locator(selector).allTextContents()).join("\n");
+}
+
+/**
+ * @param {Page} page
+ * @param {string} selector
+ */
+function isInSight(page, selector) {
+  return page
+    .locator(selector)
+    .evaluate((it) => it.getBoundingClientRect().top >= 0 && it.getBoundingClientRect().top < innerHeight);
+}
+
+/**
+ * Counts the pixels that have a hue, which axes and labels hardly do.
+ * @param {Page} page
+ * @param {string} selector
+ */
+async function assertIsDrawn(page, selector) {
+  const coloured = await page.locator(selector).evaluate((/** @type {HTMLCanvasElement} */ canvas) => {
+    const pixels =
+      canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? new Uint8ClampedArray();
+    return pixels.filter((red, at) => at % 4 === 0 && pixels[at + 3] > 200 && Math.abs(red - pixels[at + 2]) > 60)
+      .length;
+  });
+  assert.ok(coloured > 20, `${selector} has ${coloured} coloured pixels`);
+}
+
+/** @param {Page} page */
+async function assertShowsEverySection(page) {
+  assert.match(await textOf(page, "#verdict"), /2 clusters from files/);
+  assert.equal(await page.locator("#coverage .good").count(), 0);
+  /** @type {[string, unknown[]][]} */
+  const lists = [
+    ["#findings > .card", data.report.findings],
+    ["#other-failures .card", data.report.other_failures],
+    ["#rates .heat:not(.empty)", data.panels.rates],
+    ["#rollouts tbody tr", data.panels.upgrades],
+    ["#episodes tbody tr", data.panels.episodes],
+  ];
+  for (const [selector, rows] of lists) {
+    assert.ok(rows.length > 0, `the examples give nothing for ${selector}`);
+    assert.equal(await page.locator(selector).count(), rows.length, selector);
+  }
+  const { failed, episodes } = data.panels.rates[0];
+  assert.match(await textOf(page, "#rates .heat"), new RegExp(`% ${failed}/${episodes}[\\d.]+% to [\\d.]+%`));
+  assert.match(await textOf(page, "#failures"), /dashes mark/);
+  await assertIsDrawn(page, "#failures-chart");
+  await assertIsDrawn(page, "#timeline-chart");
+}
+
+/** @param {Page} page */
+async function assertHostileTextIsText(page) {
+  await page.locator("#episodes a", { hasText: HOSTILE.pod }).click();
+  assert.ok((await textOf(page, "#findings")).includes(HOSTILE.pod));
+  const episode = await textOf(page, "#episode");
+  for (const text of Object.values(HOSTILE)) assert.ok(episode.includes(text), text);
+  assert.ok(!episode.includes("\u202e"));
+  assert.equal(await page.locator("#injected, img, svg, main script").count(), 0);
+  assert.equal(await page.evaluate(() => "injected" in window), false);
+}
+
+/**
+ * @param {Page} page
+ * @param {string} sql
+ */
+async function runSql(page, sql) {
+  await page.fill("#sql", sql);
+  await page.press("#sql", "Control+Enter");
+  await page.locator("#query-status", { hasNotText: "Running" }).waitFor();
+}
+
+test("every section shows the server's data, in both themes and on a phone", async () => {
+  const page = await open("/");
+  await assertShowsEverySection(page);
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.setViewportSize({ width: 360, height: 740 });
+  await page.waitForFunction(() => Chart.getChart("failures-chart")?.options.color === "#9ba5b4");
+  await page.waitForFunction(() => document.documentElement.scrollWidth <= innerWidth);
+  await assertIsDrawn(page, "#failures-chart");
+});
+
+test("filters go into the URL, reach the server, and survive a reload", async () => {
+  const page = await open("/");
+  await page.selectOption("#since", "6h");
+  await page.selectOption("#cluster", "tenant");
+  assert.equal(new URL(page.url()).search, "?since=6h&cluster=tenant");
+  await page.reload();
+  await page.locator("#verdict").waitFor();
+  assert.deepEqual([await page.inputValue("#since"), await page.inputValue("#cluster")], ["6h", "tenant"]);
+  assert.ok(seen.requests.includes(`${server.url}/page-data?since=6h&cluster=tenant`));
+  assert.equal(await page.locator("#episodes tbody tr").count(), 1);
+  assert.equal(await page.locator("#findings > .card").count(), 1);
+  assert.match(await textOf(page, "#findings .heading"), /more in other clusters/);
+  assert.match(await textOf(page, ".limits"), /No nodes from tenant/);
+});
+
+test("an alert's link unfolds and highlights its finding, or says that it has resolved", async () => {
+  const { id } = data.report.findings.at(-1);
+  const page = await open(`/?finding=${id}`);
+  assert.equal(await page.getAttribute(".card[aria-current][open]", "id"), `finding-${id}`);
+  assert.ok(await isInSight(page, `#finding-${id} > .facts`));
+  await page.goto(`${server.url}/?finding=0123456789abcdef`);
+  assert.match(await page.innerText("#resolved"), /0123456789abcdef is not open: it has resolved/);
+});
+
+test("an episode's timeline has its backoff ladder and raw messages", async () => {
+  const { episode } =
+    data.panels.observations.find((/** @type {any} */ it) => it.backoff_seconds) ??
+    assert.fail("the examples have no backoff");
+  const messages = data.panels.observations.filter((/** @type {any} */ it) => it.episode === episode);
+  const page = await open("/");
+  await page.press(`#episode-row-${episode} a`, "Enter");
+  assert.equal(new URL(page.url()).searchParams.get("episode"), episode);
+  await page.reload();
+  await page.locator(`#episode-row-${episode}[aria-current]`).waitFor();
+  assert.ok(await isInSight(page, "#episode"));
+  assert.deepEqual(
+    await page.locator(".messages code").allTextContents(),
+    messages.map((/** @type {any} */ it) => it.message),
+  );
+  const ladder = await page.evaluate(() => Chart.getChart("ladder-chart")?.data.datasets[0].data);
+  assert.deepEqual(
+    ladder,
+    messages.flatMap((/** @type {any} */ it) => it.backoff_seconds ?? []),
+  );
+  await assertIsDrawn(page, "#ladder-chart");
+});
+
+test("a link to an episode that is not among the worst still shows it", async () => {
+  const [{ id, pod }] = data.panels.episodes.filter((/** @type {any} */ it) => it.cluster === "example");
+  const page = await open(`/?cluster=tenant&episode=${id}`);
+  await page.locator(".messages").waitFor();
+  assert.ok((await textOf(page, "#episode h2")).endsWith(pod));
+});
+
+test("the console shows the schema, results and errors, and quotes parameters", async () => {
+  const page = await open("/");
+  await page.locator("#schema summary", { hasText: /^episodes$/ }).waitFor();
+  assert.match(await textOf(page, "#schema"), /started_at timestamp/);
+  await runSql(page, "SELECT 9007199254740993 AS big, NULL AS nothing, '$text' AS quoted -- $comment");
+  assert.deepEqual(await page.locator("#result td").allTextContents(), ["9007199254740993", "null", "$text"]);
+
+  await runSql(page, "SELECT $name AS name");
+  assert.equal(await textOf(page, "#query-status"), "Give a value for $name.");
+  await page.fill("#parameter-name", "it's $& --");
+  await runSql(page, "SELECT $name AS name");
+  assert.equal(await textOf(page, "#result td"), "it's $& --");
+
+  await page.selectOption("#question", "timeline");
+  await page.fill("#parameter-name", HOSTILE.pod);
+  await page.press("#parameter-name", "Enter");
+  await page.locator("#result td", { hasText: HOSTILE.message }).first().waitFor();
+
+  seen.mayFailToLoad = true;
+  await runSql(page, "SELECT * FROM no_such_view");
+  assert.match(await textOf(page, "#query-status.bad"), /no_such_view/);
+  assert.equal(await page.locator("#result table").count(), 0);
+});
+
+test("each finding's evidence runs in the console", async () => {
+  const page = await open("/");
+  for (const { id, evidence_sql: sql } of data.report.findings) {
+    await page.locator(`#finding-${id}`).evaluate((card) => card.setAttribute("open", ""));
+    await page.click(`#finding-${id} button`);
+    await page.locator("#query-status", { hasNotText: "Running" }).waitFor();
+    assert.equal(await page.inputValue("#sql"), sql);
+    assert.match(await textOf(page, "#query-status"), /^[1-9][\d,]* rows? /, sql);
+  }
+  assert.ok(await isInSight(page, "#sql"));
+});
+
+test("hostile text stays text", async () => {
+  await assertHostileTextIsText(await open(`/?finding=${encodeURIComponent(HOSTILE.pod)}`));
+});
+
+test("a refresh shows new data, and keeps scroll, focus, selected text and the console's text", async () => {
+  const page = await open("/", (it) => it.clock.install());
+  await page.fill("#sql", "SELECT 'half written");
+  await page.click("#sources summary");
+  await page.locator("#findings > .card .quote").first().selectText();
+  await page.locator("#episodes .scroller").evaluate((list) => list.scrollTo(0, 200));
+  await page.evaluate(() => scrollTo(0, 300));
+  const snapshot = () =>
+    page.evaluate(() => ({
+      scroll: [scrollY, document.querySelector("#episodes .scroller")?.scrollTop],
+      selected: String(getSelection()),
+      focused: document.activeElement?.tagName,
+      unfolded: document.querySelectorAll("details[open]").length,
+    }));
+  const earlier = await snapshot();
+  assert.notEqual(earlier.selected, "");
+  const json = structuredClone(data);
+  json.report.findings[0].trend = "changed since";
+  await page.route("**/page-data*", (route) => route.fulfill({ json }));
+  await page.clock.fastForward(REFRESH_MS);
+  await page.getByText("changed since").waitFor();
+  assert.deepEqual(await snapshot(), earlier);
+  assert.equal(await page.inputValue("#sql"), "SELECT 'half written");
+});
+
+test("200 live clusters are green and compact", async () => {
+  const page = await openChanged((changed) => makeFleet(changed, Array(200).fill("live")));
+  assert.equal(await textOf(page, "#verdict.good"), "200 of 200 clusters live");
+  assert.ok(await isInSight(page, "#findings"));
+});
+
+test("one silent cluster in 200 leads the page", async () => {
+  const page = await openChanged((changed) => makeFleet(changed, [...Array(199).fill("live"), "silent"]));
+  assert.equal(await textOf(page, "#verdict.bad"), "Cannot see 1 of 200 clusters");
+  assert.equal(await page.locator(".chip").first().textContent(), "prod-199 silent");
+});
+
+test("a stalled evaluator is not green, whichever cluster is chosen", async () => {
+  const stall = (/** @type {any} */ changed) => {
+    makeFleet(changed, ["live"]);
+    changed.report.findings = [
+      { id: "1", kind: "blind_spot", severity: "critical", summary: "nothing has been evaluated", clusters: null },
+    ];
+  };
+  const page = await openChanged(stall, "/?cluster=prod-0");
+  assert.equal(await textOf(page, "#verdict.bad"), "Blind spot: nothing has been evaluated");
+});
+
+test("a cluster with no data is no all-clear", async () => {
+  const page = await open("/?cluster=misspelt");
+  assert.equal(await textOf(page, "#verdict.bad"), "No data from misspelt");
+  assert.match(await textOf(page, "#findings"), /no all-clear/);
+});
+
+test("a null rate is no rate, not zero", async () => {
+  const page = await openChanged(({ panels }) => {
+    panels.rates = [{ ...panels.rates[0], failed: 3, stuck: 0, rate: null, rate_low: null, rate_high: null }];
+  });
+  assert.deepEqual(await page.locator(".heat > *").allTextContents(), ["no rate", "3 failed"]);
+});
+
+test("a 503 shows as cannot see, until the server is ready", async () => {
+  const page = await open("/", (it) =>
+    it.route("**/page-data*", (route) => route.fulfill({ status: 503, json: { error: "it is starting" } })),
+  );
+  seen.mayFailToLoad = true;
+  assert.match(await textOf(page, "#blind"), /Cannot see: it is starting/);
+  assert.equal(await page.isVisible("#findings"), false);
+  await page.unrouteAll();
+  await page.locator("#verdict").waitFor();
+  assert.equal(await page.isVisible("#blind"), false);
+});
+
+test("the static report draws the same page from a file, with no requests", async () => {
+  const file = join(folder, "report.html");
+  await writeFile(file, await mountwatch("report", "--store", store, "--format", "html"));
+  const page = await open(pathToFileURL(file).href);
+  await assertShowsEverySection(page);
+  await assertHostileTextIsText(page);
+  assert.equal(await page.locator("select, textarea, [data-sql]").count(), 0);
+  assert.deepEqual(seen.requests, [pathToFileURL(file).href]);
+});
+
+// Last, since it stops the server.
+test("the page says that it cannot see when the server goes away", async () => {
+  const page = await open("/", (it) => it.clock.install());
+  await page.locator("#schema details").first().waitFor();
+  await page.locator("#sql").scrollIntoViewIfNeeded();
+  seen.mayFailToLoad = true;
+  await server.stop();
+  await page.clock.fastForward(REFRESH_MS);
+  await page.locator("#blind").waitFor();
+  assert.match(await textOf(page, "#blind"), /Cannot see: the server cannot be reached.*may be wrong now/);
+  assert.ok(await isInSight(page, "#blind"));
+  assert.equal(await textOf(page, "#verdict.bad"), "Unknown now");
+  assert.match(await page.title(), /^Cannot see/);
+});

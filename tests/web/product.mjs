@@ -1,0 +1,49 @@
+// Runs the real binary and the browser.
+
+import assert from "node:assert/strict";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { chromium } from "playwright-core";
+
+const BINARY = process.env.MOUNTWATCH ?? assert.fail("set MOUNTWATCH to the path of the mountwatch binary");
+const START_LIMIT_MS = 120_000;
+
+/** @param {string[]} args */
+export async function mountwatch(...args) {
+  return (await promisify(execFile)(BINARY, args, { maxBuffer: 1 << 28 })).stdout;
+}
+
+/**
+ * Serves a store on a free loopback port, and waits for the first evaluation.
+ * @param {string} store
+ */
+export async function serve(store) {
+  const child = spawn(BINARY, ["serve", "--store", store, "--listen", "127.0.0.1:0"], {
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  const exited = once(child, "exit");
+  let log = "";
+  child.stderr.on("data", (chunk) => (log += chunk));
+  const stop = async () => {
+    child.kill();
+    await exited;
+  };
+  const deadline = Date.now() + START_LIMIT_MS;
+  while (child.exitCode === null && Date.now() < deadline) {
+    const url = /listening on (http:\/\/[\d.:]+)\s/.exec(log)?.[1];
+    if (url && (await fetch(`${url}/readyz`)).ok) return { url, stop };
+    await sleep(200);
+  }
+  await stop();
+  assert.fail(`the server did not become ready:\n${log}`);
+}
+
+export function launchChromium() {
+  const candidates = (process.env.PATH ?? "").split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = candidates.find(existsSync) ?? assert.fail("there is no chromium on PATH");
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
