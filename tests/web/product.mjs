@@ -18,11 +18,12 @@ export async function mountwatch(...args) {
 }
 
 /**
- * Serves a store on a free loopback port, and waits for the first evaluation.
+ * Serves a store on a free loopback port, and waits for its findings.
  * @param {string} store
  */
 export async function serve(store) {
-  const child = spawn(BINARY, ["serve", "--store", store, "--listen", "127.0.0.1:0"], {
+  // The store never changes, so one evaluation is enough.
+  const child = spawn(BINARY, ["serve", "--store", store, "--listen", "127.0.0.1:0", "--interval", "10m"], {
     stdio: ["ignore", "ignore", "pipe"],
   });
   const exited = once(child, "exit");
@@ -35,11 +36,19 @@ export async function serve(store) {
   const deadline = Date.now() + START_LIMIT_MS;
   while (child.exitCode === null && Date.now() < deadline) {
     const url = /listening on (http:\/\/[\d.:]+)\s/.exec(log)?.[1];
-    if (url && (await fetch(`${url}/readyz`)).ok) return { url, stop };
+    if (url && (await hasFindings(url))) return { url, stop };
     await sleep(200);
   }
   await stop();
-  assert.fail(`the server did not become ready:\n${log}`);
+  assert.fail(`the server gave no findings:\n${log}`);
+}
+
+/**
+ * Being ready is not enough: until its first evaluation, a server shows what the store last held.
+ * @param {string} url
+ */
+async function hasFindings(url) {
+  return (await (await fetch(`${url}/api/v1/findings`)).json()).findings?.length > 0;
 }
 
 export function launchChromium() {

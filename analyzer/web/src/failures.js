@@ -95,6 +95,7 @@ function markUpgrades({ ctx: pen, chartArea: area, scales }) {
   const rows = Array.from({ length: MARK_ROWS }, () => []);
   pen.save();
   pen.font = `11px ${Chart.defaults.font.family}`;
+  pen.textBaseline = "bottom";
   pen.setLineDash([4, 3]);
   for (const upgrade of markedUpgrades) {
     const x = scales.x.getPixelForValue(Date.parse(upgrade.first_seen_at ?? ""));
@@ -109,7 +110,7 @@ function markUpgrades({ ctx: pen, chartArea: area, scales }) {
     pen.stroke();
     if (row < 0) continue;
     rows[row].push({ left, right: left + width });
-    pen.fillText(label, left, area.top - 4 - row * MARK_ROW_PIXELS);
+    pen.fillText(label, left, area.top - 2 - row * MARK_ROW_PIXELS);
   }
   pen.restore();
 }

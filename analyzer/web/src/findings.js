@@ -54,9 +54,10 @@ function showFindings(view) {
 function noFindingsText(view) {
   const { tone } = coverageVerdict(view);
   if (tone === "bad" || tone === "warn") return "No findings, but that is no all-clear: see the coverage above.";
-  return view.data.report.totals.episodes === 0
-    ? "No findings, and no volume activity to judge."
-    : "No findings in what was seen.";
+  const { episodes, failing, hanging } = view.data.report.totals;
+  if (episodes === 0) return "No findings, and no volume activity to judge.";
+  if (failing + hanging === 0 || view.cluster) return "No findings in what was seen.";
+  return `No findings yet, but ${counted(failing + hanging, "episode is", "episodes are")} failing or hanging.`;
 }
 
 /** @param {View} view */

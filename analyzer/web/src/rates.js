@@ -2,8 +2,6 @@
 
 /** Each that the interval's low end reaches is one shade darker, so one failure in one attach is not the darkest. */
 const HEAT_THRESHOLDS = [0.02, 0.1, 0.25, 0.5];
-/** Beyond this many rows or columns some are out of sight, so the worst go first. */
-const MOST_SORTED_BY_NAME = 6;
 
 /** @param {Rate[]} rates */
 function showRates(rates) {
@@ -30,15 +28,16 @@ function showRates(rates) {
 }
 
 /**
+ * Darkest first, since a small screen or a large fleet leaves the last out of sight.
  * @param {Rate[]} rates
  * @param {"zone" | "instance_type"} dimension
  */
 function heatAxis(rates, dimension) {
   /** @type {Map<?string, number>} */
   const worst = new Map();
-  for (const it of rates) worst.set(it[dimension], Math.max(worst.get(it[dimension]) ?? 0, it.rate_low ?? 0));
+  for (const it of rates) worst.set(it[dimension], Math.max(worst.get(it[dimension]) ?? 0, shadeOf(it.rate_low ?? 0)));
   const names = [...worst.keys()].sort((a, b) => (a ?? "").localeCompare(b ?? "", "en", { numeric: true }));
-  return names.length > MOST_SORTED_BY_NAME ? names.sort((a, b) => (worst.get(b) ?? 0) - (worst.get(a) ?? 0)) : names;
+  return names.sort((a, b) => (worst.get(b) ?? 0) - (worst.get(a) ?? 0));
 }
 
 /** @param {Rate | undefined} place */
@@ -57,13 +56,17 @@ function heatCell(place) {
       stuckLine,
     );
   }
-  const shade = HEAT_THRESHOLDS.filter((threshold) => low >= threshold).length;
   return element(
     "td",
-    { class: `heat shade-${shade}`, title },
+    { class: `heat shade-${shadeOf(low)}`, title },
     element("strong", {}, percent(rate)),
     ` ${figure(failed)}/${figure(episodes)}`,
     line(`${percent(failed === 0 ? 0 : low)} to ${percent(high)}`),
     stuckLine,
   );
+}
+
+/** @param {number} lowestRate */
+function shadeOf(lowestRate) {
+  return HEAT_THRESHOLDS.filter((threshold) => lowestRate >= threshold).length;
 }
