@@ -1,2 +1,133 @@
+# docs/deploy.md explains these.
+
+# This cluster's name in findings and SQL. Required if a collector is enabled.
+cluster: ""
+
+image:
+  # No image is published: build deploy/Dockerfile, push it, and name it here.
+  repository: mountwatch
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# "[::]" in an IPv6 cluster.
+listenAddress: 0.0.0.0
+
+kafka:
+  # Required: host:port,host:port
+  brokers: ""
+  topic: mountwatch
+  secret:
+    # An existing Secret. All its keys appear in /etc/mountwatch/kafka, so it can hold certificates too.
+    name: ""
+    # librdkafka properties, one KEY=VALUE per line. Empty if there are none.
+    propertiesKey: properties
+    # sasl.password. Empty if there is none.
+    passwordKey: password
+
 clusterCollector:
   enabled: true
+  # With 2, a drain leaves no gap. Both send everything, and duplicates change no answer.
+  replicas: 1
+  spool:
+    size: 1Gi
+    # Off, because a collector on a claim cannot start when volumes do not attach.
+    # An emptyDir outlives the container, but not the pod.
+    persistent: false
+    claimSize: 2Gi
+    storageClass: ""
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {cpu: "1", memory: 512Mi}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+
+nodeCollector:
+  enabled: true
+  # systemd units to follow, such as k3s or rke2-agent. Empty on hosts with no journal.
+  units: [kubelet]
+  # Globs under /var/log, such as /var/log/pods/kube-system_ebs-csi-*/*/*.log
+  files: []
+  # klog lines name no zone. "host" reads the node's /etc/localtime; where there is none, give a name such as UTC.
+  timeZone: host
+  # The folder on the host that keeps the cursors.
+  stateDir: /var/lib/mountwatch-node
+  # Root, with no capabilities. Root owns the journal, the pods' logs and the stateDir that the kubelet
+  # creates, whereas the systemd-journal group's number differs from one distribution to the next.
+  podSecurityContext:
+    runAsNonRoot: false
+    runAsUser: 0
+    runAsGroup: 0
+  extraArgs: []
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {cpu: 500m, memory: 256Mi}
+  podAnnotations: {}
+  podLabels: {}
+  priorityClassName: ""
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations:
+    - operator: Exists
+
+analyzer:
+  # false leaves the collectors alone, for a workload cluster.
+  enabled: true
+  # An existing Secret whose key "token" holds what clients must give.
+  tokenSecret: mountwatch-token
+  # An existing kubernetes.io/tls Secret, for HTTP and Postgres alike.
+  tlsSecret: ""
+  store:
+    # s3://, az:// or gs://. Empty means a folder on a claim, and one pod that runs all roles.
+    url: ""
+    claimSize: 50Gi
+    storageClass: ""
+    existingClaim: ""
+  # Every replica's URL, not a load balancer's.
+  alertmanagers: []
+  # For the links in alerts. Empty means the Service's address.
+  externalUrl: ""
+  # Speak the Postgres wire protocol on port 5432.
+  postgres: false
+  otel:
+    # Empty exports nothing.
+    endpoint: ""
+    protocol: http/protobuf
+  # As in a container: the store's region and credentials, and further OTEL_* or MOUNTWATCH_* variables.
+  env: []
+  envFrom: []
+  # For workload identity.
+  serviceAccountAnnotations: {}
+  # These three serve --rules, --queries, --set and the like.
+  extraArgs: []
+  extraVolumes: []
+  extraVolumeMounts: []
+
+  evaluator:
+    # Clients' SQL alone may take 1 GiB; see --query-memory.
+    resources:
+      requests: {cpu: 500m, memory: 2Gi}
+      limits: {cpu: "4", memory: 4Gi}
+    podAnnotations: {}
+    podLabels: {}
+    priorityClassName: ""
+    nodeSelector: {kubernetes.io/os: linux}
+    tolerations: []
+
+  # Only with store.url.
+  ingester:
+    # Any beyond the topic's number of partitions stay idle.
+    replicas: 2
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {cpu: "2", memory: 1Gi}
+    podAnnotations: {}
+    podLabels: {}
+    priorityClassName: ""
+    nodeSelector: {kubernetes.io/os: linux}
+    tolerations: []
