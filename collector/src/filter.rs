@@ -7,7 +7,7 @@ use mountwatch_proto::Event;
 
 /// Fragments rather than words, so that a case-sensitive (and thus vectorised) search finds
 /// "Volume" and "volume" alike.
-const KEYWORDS: [&str; 18] = [
+const KEYWORDS: [&str; 20] = [
     "olume",
     "mount",
     "Mount",
@@ -26,6 +26,8 @@ const KEYWORDS: [&str; 18] = [
     "rbd",
     "torageclass",
     "register node",
+    "free storage",
+    "Couldn't get ",
 ];
 
 static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {

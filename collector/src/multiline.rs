@@ -27,6 +27,9 @@ impl Multiline {
         let follows_directly = self.certain == self.text.len();
         let only_blanks_between = self.text.len() - self.certain <= 2;
         let is_open = self.text.ends_with([':', '{', ',', '<']) || self.text.contains('\n');
+        // What a command printed follows its exit status, and no sentence begins with a bracket or a quote.
+        let is_open =
+            is_open || content.starts_with(['"', '(', '[']) || (follows_directly && self.text.contains("exit status"));
         let belongs = vouched
             || (only_blanks_between && CONTINUATIONS.iter().any(|start| content.starts_with(start)))
             || (follows_directly && (is_open || line.starts_with([' ', '\t'])));

@@ -13,8 +13,11 @@ pub(crate) fn scrub(text: String) -> String {
 }
 
 pub(crate) fn scrub_attribute(key: &str, value: String) -> String {
-    let secret = ["assword", "asswd", "assphrase", "ccountKey", "ccessKey", "ecretKey", "oken"];
-    if secret.iter().any(|ending| key.ends_with(ending)) { MASK.to_owned() } else { scrub(value) }
+    let is_secret =
+        pattern!(r"(?i-u)(?:pass(?:word|wd|phrase)?|token|[a-z_]key|^sig|signature|credentials?)$").is_match(key);
+    // Controllers log the object that they work on as key="namespace/name".
+    let is_key = key.eq_ignore_ascii_case("key") && !pattern!(r"^[a-z0-9.-]+(?:/[a-z0-9.-]+)?$").is_match(&value);
+    if is_secret || is_key { MASK.to_owned() } else { scrub(value) }
 }
 
 fn mask(mut text: String) -> String {
@@ -85,6 +88,14 @@ mod tests {
             let masked = scrub(text.to_owned());
             assert!(!masked.contains("s3cr3t") && masked.contains(MASK), "{masked}");
         }
+    }
+
+    #[test]
+    fn structured_credentials_are_masked() {
+        for key in ["PASSWORD", "userKey", "secret_key", "key", "sig"] {
+            assert_eq!(scrub_attribute(key, "AQB+s3cr3t==".to_owned()), MASK);
+        }
+        assert_eq!(scrub_attribute("key", "shop/data-0".to_owned()), "shop/data-0");
     }
 
     #[test]

@@ -26,9 +26,8 @@ groups:
           summary: "{{ $value }} of mountwatch's ingesters cannot read Kafka or write to the store."
           next_step: The reason is in their log, after "not ingesting".
 
-      # Only a process that consumes Kafka has a lag. Remove this rule if you run `serve --live` alone.
       - alert: MountwatchIngesterAbsent
-        expr: absent(mountwatch_kafka_lag) unless on () count(mountwatch_ingest_up == 0)
+        expr: absent(mountwatch_ingest_up)
         for: 10m
         labels: {severity: critical}
         annotations:

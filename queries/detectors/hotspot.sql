@@ -21,6 +21,7 @@ WITH ranked AS (
   HAVING count(*) FILTER (WHERE best_for_trial = candidate) > count(*) / 2.0
 )
 SELECT
+  concat(operation, to_json(slice)) AS id,
   'hotspot' AS kind,
   CASE
     WHEN NOT is_ongoing THEN 'info'

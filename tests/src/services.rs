@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::product::{Run, project};
 
 /// Generous, because it only ever delays a failure.
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(180);
 
 pub fn tools() -> PathBuf {
     std::env::var_os("MOUNTWATCH_TOOLS").expect("MOUNTWATCH_TOOLS is not set; run tests/run").into()
@@ -206,4 +206,12 @@ impl Kafka {
         command.arg(self.folder.path()).arg(self.port.to_string());
         self.process.insert(Process::start(&mut inside(self.lab.as_deref(), &command))).says("Kafka Server started");
     }
+}
+
+/// The value of a metric that has no labels, from the server on this loopback port.
+pub fn metric(port: u16, name: &str) -> Option<f64> {
+    let mut stream = std::net::TcpStream::connect(("127.0.0.1", port)).ok()?;
+    std::io::Write::write_all(&mut stream, b"GET /metrics HTTP/1.0\r\nHost: localhost\r\n\r\n").ok()?;
+    let text = std::io::read_to_string(stream).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.trim_start_matches("{}").strip_prefix(' ')?.parse().ok())
 }

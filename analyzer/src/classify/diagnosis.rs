@@ -64,11 +64,11 @@ fn error_code(text: &str) -> &str {
     static FORMS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
             // AWS SDK 2, Azure and Oracle.
-            r#"(?:api error |(?:Code|CODE|"code")(?:=|: ?)"?)([A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9_.]*[A-Za-z0-9])"#,
+            r#"(?:api error |Service error:|(?:Code|CODE|"code")(?:=|: ?)"?)([A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9_.]*[A-Za-z0-9])"#,
             // AWS SDK 2 with a modelled error.
             r"RequestID: [0-9a-f-]+, ([A-Z][A-Za-z.]+):",
             // AWS SDK 1.
-            r#"(?:^|[ "])((?:Invalid[A-Za-z]+|Client)\.[A-Z][A-Za-z]+)|[ "]([A-Z][a-z]+(?:[A-Z][a-z]+)+): .*status code: [0-9]"#,
+            r#"(?:^|[ "])((?:Invalid[A-Za-z]+|Client)\.[A-Z][A-Za-z]+)|[ "]([A-Z][a-z]+(?:[A-Z][a-z]+)+): .*(?:status code: [0-9]| vol-[0-9a-f])"#,
             // Google Cloud, as an operation's code or an HTTP error's reason.
             r#"(?:^|[ ("])((?:[A-Z]{3,}_)+[A-Z_]{2,})(?:[):"]| - )"#,
             r"googleapi: Error [0-9]+: .*, ([a-z]+(?:[A-Z][a-z]+)*)$",

@@ -87,11 +87,20 @@ impl Rules {
                     .map(|it| self.diagnose(it, detail));
                 // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
                 let is_other_refusal = meaning.operation == Some(Operation::Schedule)
-                    && diagnosis.as_ref().is_some_and(|it| it.cause == "unknown" && !names_storage(detail));
+                    && diagnosis
+                        .as_ref()
+                        .is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
                 if !is_other_refusal {
                     let Meaning { operation, outcome, role, .. } = meaning;
                     let is_aside = reason.is_empty() && subject.is_empty() && operation == Some(Operation::Schedule);
-                    let role = if is_aside { Role::Step } else { role };
+                    // Whatever the kubelet backs off from is a failed try, however it is worded.
+                    let role = if is_aside {
+                        Role::Step
+                    } else if backoff_micros.is_some() {
+                        Role::Whole
+                    } else {
+                        role
+                    };
                     reading = Reading { operation, outcome, role, diagnosis, backoff_micros, ..reading };
                 }
             }
@@ -122,13 +131,16 @@ impl Rules {
     fn unfamiliar_failure(&self, text: &str, alarmed: bool, subject: &mut Subject) -> Option<Meaning> {
         static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
             pattern(
-                r"(?i-u)fail|error|err=|cannot|can't|could not|couldn't|unable|refused|denied|timed out|not found|exceed|throttl|unbound|conflict",
+                r"(?i-u)fail|error\b|err=|cannot|can't|could not|couldn't|unable|refused|denied|timed out|not found|exceed|throttl|unbound|conflict",
             )
         });
         if !names_storage(text) || !(alarmed || FAILURE.is_match(text)) {
             return None;
         }
         let operation = Operation::named_in(text);
+        if let Some(names) = text.find(" for volume \"") {
+            subject.read_names(&text[names..]);
+        }
         subject.read_mentions(text);
         // A container's runtime errors mention its mounts; only a volume's own fault counts.
         let is_about_container =

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::fold::Coverage;
-use crate::query::Finding;
+use crate::query::{Finding, Severity};
 use crate::store::Store;
 use crate::time::{self, DAY, MINUTE};
 
@@ -64,8 +64,9 @@ impl State {
         for tracked in self.findings.iter_mut().filter(|it| it.resolved_at.is_none()) {
             let old = &tracked.finding;
             if let Some(new) = detected.iter().find(|new| new.id == old.id) {
-                // A new severity is a new alert, which is worth a page only on the way up.
-                let severity = new.severity.max(old.severity);
+                // A new severity is a new alert, which is worth a page only on the way up. Info is no alert.
+                let severity =
+                    if new.severity == Severity::Info { new.severity } else { new.severity.max(old.severity) };
                 tracked.finding = new.clone();
                 tracked.finding.severity = severity;
                 tracked.missing_since = None;
@@ -100,7 +101,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::query::Severity;
     use crate::time::HOUR;
 
     fn finding(kind: &str, severity: &str, trend: &str) -> Finding {

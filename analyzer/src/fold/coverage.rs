@@ -12,6 +12,9 @@ use crate::time::{DAY, HOUR, SECOND};
 const MISSED_HEARTBEATS: i64 = 3;
 /// Allows for a heartbeat's way through Kafka and the store.
 const TRANSIT: i64 = 15 * SECOND;
+/// How long the API server keeps an event by default.
+const EVENT_LIFE: i64 = HOUR;
+const WATCH_STEP: i64 = HOUR / 12;
 
 /// Everything about the fleet's sources at one moment; small enough to keep whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,8 +72,8 @@ pub(super) struct Sources {
     spans: BTreeMap<&'static str, (i64, i64)>,
     /// By source and node.
     pulses: BTreeMap<(String, String), Pulse>,
-    /// The hours in which events were being watched.
-    watched_hours: BTreeSet<i64>,
+    /// The steps of time in which events were being watched.
+    watched: BTreeSet<i64>,
     gaps: BTreeSet<GapRow>,
     /// By topic, partition and offset, since a redelivered one is stamped anew.
     rejected: BTreeMap<(String, i32, i64), (i64, String)>,
@@ -99,7 +102,7 @@ impl Sources {
                 _ => (!node.is_empty()).then_some(&mut self.newest_node_heartbeat),
             };
             newest.into_iter().for_each(|newest| *newest = (*newest).max(Some(time)));
-            self.watched_hours.extend((source == "events").then_some(time / HOUR));
+            self.watched.extend((source == "events").then_some(time / WATCH_STEP));
         }
         let pulse = self.pulses.entry((source, node)).or_insert_with(|| Pulse {
             first: time,
@@ -186,15 +189,15 @@ impl Sources {
             reason,
         };
         for (before, after) in self
-            .watched_hours
+            .watched
             .iter()
-            .zip(self.watched_hours.iter().skip(1))
-            .filter(|(before, after)| *after - *before > 1)
+            .zip(self.watched.iter().skip(1))
+            .filter(|(before, after)| (*after - *before - 1) * WATCH_STEP >= EVENT_LIFE)
         {
             coverage.gaps.push(gap(
                 "events",
-                (before + 1) * HOUR,
-                after * HOUR,
+                (before + 1) * WATCH_STEP,
+                after * WATCH_STEP,
                 None,
                 "no collector watched for longer than events are kept".to_owned(),
             ));

@@ -72,7 +72,7 @@ pub(crate) struct Traits {
     pub(super) runtime_version: String,
 }
 
-#[derive(Debug, Default, Hash)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Episode {
     pub(super) id: String,
     pub(super) cluster: String,

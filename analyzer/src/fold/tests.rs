@@ -1,1 +1,243 @@
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 
+use mountwatch_proto::{self as proto, Record, object::State, record::Body};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::rows::Episode;
+use super::*;
+use crate::classify::Rules;
+use crate::time::{HOUR, MINUTE, SECOND};
+
+const START: i64 = 1_772_000_000 * SECOND;
+const LIMIT: &str = "AttachVolume.Attach failed for volume \"pv-0\" : AttachmentLimitExceeded";
+const WAIT: &str = "Unable to attach or mount volumes: unmounted volumes=[data], unattached volumes=[data]: timed out waiting for the condition";
+
+static RULES: LazyLock<Arc<Rules>> = LazyLock::new(|| Arc::new(Rules::load(&[]).unwrap()));
+
+fn event(time: i64, pod: usize, series: &str, count: u32, message: &str) -> Record {
+    let object = proto::Reference {
+        kind: "Pod".into(),
+        namespace: "app".into(),
+        name: format!("web-{pod}"),
+        uid: format!("uid-{pod}"),
+    };
+    let (name, message) = (format!("web-{pod}.{series}"), message.to_owned());
+    let event = proto::Event {
+        name,
+        message,
+        count,
+        object: Some(object),
+        first_time_micros: START + time,
+        ..Default::default()
+    };
+    Record::new(START + time, Body::Event(event))
+}
+
+fn object(time: i64, name: &str, uid: &str, state: State) -> proto::Object {
+    let (name, uid, resource_version) = (name.to_owned(), uid.to_owned(), (time / SECOND) as u64 + 1);
+    proto::Object {
+        namespace: "app".into(),
+        name,
+        uid,
+        resource_version,
+        created_micros: Some(START),
+        watched: true,
+        state: Some(state),
+        ..Default::default()
+    }
+}
+
+fn at(time: i64, object: proto::Object) -> Record {
+    Record::new(START + time, Body::Object(object))
+}
+
+fn pod(time: i64, index: usize, deleted: bool) -> Record {
+    let volume = proto::PodVolume { name: "data".into(), claim: format!("claim-{}", index % 2), ..Default::default() };
+    let state = proto::Pod {
+        node: "node-1".into(),
+        phase: "Pending".into(),
+        volumes: vec![volume],
+        reports_sandbox: true,
+        ..Default::default()
+    };
+    at(
+        time,
+        proto::Object { deleted, ..object(time, &format!("web-{index}"), &format!("uid-{index}"), State::Pod(state)) },
+    )
+}
+
+fn claim(index: usize) -> Record {
+    let state = proto::Claim { volume: format!("pv-{index}"), phase: "Bound".into(), ..Default::default() };
+    at(0, object(0, &format!("claim-{index}"), &format!("claim-uid-{index}"), State::Claim(state)))
+}
+
+fn attachment(time: i64, index: usize, attached: bool) -> Record {
+    let state =
+        proto::Attachment { node: "node-1".into(), volume: format!("pv-{index}"), attached, ..Default::default() };
+    at(time, object(time, &format!("csi-{index}"), &format!("attachment-{index}"), State::Attachment(state)))
+}
+
+fn node(time: i64, version: &str) -> Record {
+    at(
+        time,
+        object(
+            time,
+            "node-1",
+            "node-uid",
+            State::Node(proto::Node { kubelet_version: version.into(), ..Default::default() }),
+        ),
+    )
+}
+
+fn heartbeat(time: i64) -> Record {
+    Record::new(
+        START + time,
+        Body::Heartbeat(proto::Heartbeat { source: "events".into(), interval_seconds: 30, ..Default::default() }),
+    )
+}
+
+fn log(time: i64, caller: &str, message: &str) -> Record {
+    Record::new(
+        START + time,
+        Body::Log(proto::LogLine { caller: caller.into(), message: message.into(), ..Default::default() }),
+    )
+}
+
+/// The episodes of these records, oldest first.
+fn episodes(records: Vec<Record>) -> Vec<Episode> {
+    let mut ledger = Ledger::new(RULES.clone(), None);
+    ledger.add("test", records).unwrap();
+    let mut rows = Rows::default();
+    while let Some(changes) = ledger.fold_some().unwrap() {
+        rows.append(changes.settled);
+    }
+    rows.episodes.extend(ledger.working_rows().iter().flat_map(|rows| rows.episodes.iter().cloned()));
+    rows.episodes.sort_by_key(|episode| (episode.started_at, episode.operation));
+    rows.episodes
+}
+
+fn outcomes(records: Vec<Record>) -> Vec<(&'static str, &'static str, u64, String)> {
+    let cause = |episode: &Episode| episode.diagnosis.as_ref().map(|it| it.cause.clone()).unwrap_or_default();
+    episodes(records).iter().map(|it| (it.operation, it.state, it.failures, cause(it))).collect()
+}
+
+#[test]
+fn sources_that_report_the_same_tries_are_not_added() {
+    let mut records = vec![pod(0, 0, false), event(0, 0, "a", 1, LIMIT), event(MINUTE, 0, "a", 4, LIMIT)];
+    let line = "AttachVolume.Attach failed for volume \"pv-0\" from node \"node-1\" : AttachmentLimitExceeded";
+    records.extend((0..6).flat_map(|second| {
+        ["nestedpendingoperations.go:1", "attacher.go:2"]
+            .map(|caller| log(second * SECOND + caller.len() as i64, caller, line))
+    }));
+    assert_eq!(outcomes(records), [("attach", "failing", 6, "attach_limit".into())]);
+}
+
+#[test]
+fn a_timeout_adds_nothing_to_the_episode_that_explains_it() {
+    let records = vec![pod(0, 0, false), claim(0), event(0, 0, "a", 2, LIMIT), event(3 * MINUTE, 0, "b", 40, WAIT)];
+    assert_eq!(outcomes(records), [("attach", "failing", 2, "attach_limit".into())]);
+    assert_eq!(outcomes(vec![event(0, 0, "b", 40, WAIT)]), [("mount", "failing", 40, "mount_timeout".into())]);
+}
+
+#[test]
+fn a_generic_cause_never_displaces_a_specific_one() {
+    let late = "AttachVolume.Attach failed for volume \"pv-0\" : rpc error: code = DeadlineExceeded desc = context deadline exceeded";
+    assert_eq!(
+        outcomes(vec![event(0, 0, "a", 1, LIMIT), event(MINUTE, 0, "b", 1, late)]),
+        [("attach", "failing", 2, "attach_limit".into())]
+    );
+}
+
+#[test]
+fn silence_is_not_recovery() {
+    let state =
+        |more: Vec<Record>| outcomes([vec![event(0, 0, "a", 3, LIMIT), heartbeat(2 * HOUR)], more].concat())[0].1;
+    assert_eq!(state(vec![]), "unknown");
+    assert_eq!(state(vec![pod(0, 0, false)]), "failing");
+    assert_eq!(state(vec![pod(HOUR, 0, true)]), "abandoned");
+    assert_eq!(state(vec![pod(0, 0, false), attachment(HOUR, 0, true)]), "recovered");
+    let listing = Record::new(START + HOUR, Body::Listing(proto::Listing { kind: "Pod".into() }));
+    assert_eq!(state(vec![pod(0, 0, false), listing]), "abandoned");
+}
+
+#[test]
+fn an_episode_keeps_the_version_that_its_node_had_when_it_began() {
+    let other = LIMIT.replace("pv-0", "pv-1");
+    let records = vec![
+        node(0, "v1"),
+        node(HOUR, "v2"),
+        pod(0, 0, false),
+        pod(0, 1, false),
+        event(MINUTE, 0, "a", 1, LIMIT),
+        event(2 * HOUR, 1, "a", 1, &other),
+    ];
+    let versions: Vec<_> = episodes(records).iter().map(|episode| episode.traits.kubelet_version.clone()).collect();
+    assert_eq!(versions, ["v1", "v2"]);
+}
+
+#[test]
+fn a_node_with_its_clock_hours_ahead_does_not_age_the_cluster() {
+    let records = vec![event(0, 0, "a", 1, LIMIT), heartbeat(MINUTE), event(5 * HOUR, 1, "b", 1, WAIT)];
+    assert_eq!(outcomes(records)[0].1, "failing");
+}
+
+fn any_record() -> impl Strategy<Value = Record> {
+    (0..11usize, 0..4usize, 0..90i64, 1..9u32).prop_map(|(kind, index, minute, count)| {
+        let (time, volume) = (minute * MINUTE, format!("pv-{}", index % 2));
+        match kind {
+            0 => pod(time, index, count == 1),
+            1 => claim(index % 2),
+            2 => attachment(time, index % 2, count > 5),
+            3 => node(time, ["v1", "v2"][index % 2]),
+            4 => heartbeat(time),
+            5 => event(time, index, "attach", count, &LIMIT.replace("pv-0", &volume)),
+            6 => event(time, index, "wait", count, WAIT),
+            7 => event(time, index, "done", 1, &format!("AttachVolume.Attach succeeded for volume \"{volume}\"")),
+            8 => log(time, "a.go:1", &format!("MountVolume.SetUp failed for volume \"data\" pod \"web-{index}\" (UID: \"uid-{index}\") : permission denied")),
+            9 => log(time, "b.go:1", &format!("MountVolume.SetUp succeeded for volume \"data\" pod \"web-{index}\" (UID: \"uid-{index}\")")),
+            _ => Record::new(START + time, Body::Listing(proto::Listing { kind: ["Pod", "VolumeAttachment"][index % 2].into() })),
+        }
+    })
+}
+
+/// The identities of all rows, after folding whenever a batch has been added.
+fn rows_after(batches: &[&[Record]], most_facts_in_memory: usize) -> Vec<(Table, i64)> {
+    let mut ledger = Ledger::new(RULES.clone(), None);
+    ledger.most_facts_in_memory = most_facts_in_memory;
+    let mut settled: HashMap<Retraction, usize> = HashMap::new();
+    for batch in batches {
+        ledger.add("test", batch.to_vec()).unwrap();
+        while let Some(changes) = ledger.fold_some().unwrap() {
+            changes
+                .retracted
+                .iter()
+                .for_each(|row| assert!(settled.remove(row).is_some(), "retracted a row that never settled"));
+            changes.settled.identities().for_each(|row| *settled.entry(row).or_default() += 1);
+        }
+    }
+    let working = ledger.working_rows().into_iter().flat_map(Rows::identities);
+    let mut rows: Vec<_> = settled
+        .iter()
+        .flat_map(|(row, copies)| vec![*row; *copies])
+        .chain(working)
+        .map(|row| (row.table, row.hash))
+        .collect();
+    rows.sort_unstable();
+    rows
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn order_repeats_batches_and_spilling_change_no_row(
+        (records, shuffled) in prop::collection::vec(any_record(), 1..30).prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it[..it.len() / 2]].concat()).prop_shuffle())),
+        batch in 1..6usize,
+        most_facts_in_memory in 0..20usize,
+    ) {
+        let batches: Vec<_> = shuffled.chunks(batch).collect();
+        prop_assert_eq!(rows_after(&batches, most_facts_in_memory), rows_after(&[&records], usize::MAX));
+    }
+}

@@ -95,6 +95,16 @@ impl Library {
                 }
             }
         }
+        static READS_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?im-u)^[ -,.-~\t]*\b(?:from|join)\s+"?findings\b"#).expect("the pattern is a valid literal")
+        });
+        if let Some((name, _)) = library
+            .detectors
+            .iter()
+            .find(|(_, query)| query.sql.contains("findings") && READS_FINDINGS.is_match(&query.sql))
+        {
+            bail!("the detector {name} reads the findings view, which is made of the detectors");
+        }
         for assignment in overrides {
             let (name, value) = assignment.split_once('=').context("--set takes NAME=VALUE")?;
             let Some(setting) = library.settings.get_mut(name) else {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::telemetry::FindingLog;
 use super::{Shared, View, metrics};
@@ -35,14 +36,13 @@ pub(super) async fn check_detectors(knowledge: &Knowledge) -> Result<()> {
 
 impl Loop {
     pub(super) async fn run(self) -> Result<()> {
-        let (mut evaluator, mut lease) = (None, Duration::ZERO);
+        let mut evaluator = None;
         while !self.shared.stop.is_cancelled() {
             let began = Instant::now();
-            if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut evaluator, lease)).await {
+            if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut evaluator)).await {
                 tracing::warn!("evaluation failed, and will start over: {error:#}");
                 evaluator = None;
             }
-            lease = 2 * began.elapsed();
             self.shared
                 .stop
                 .run_until_cancelled(tokio::time::sleep(self.shared.interval.saturating_sub(began.elapsed())))
@@ -57,7 +57,7 @@ impl Loop {
     }
 
     #[tracing::instrument(name = "evaluate", skip_all)]
-    async fn turn(&self, slot: &mut Option<Evaluator>, extra_lease: Duration) -> Result<()> {
+    async fn turn(&self, slot: &mut Option<Evaluator>) -> Result<()> {
         let began = Instant::now();
         let stored = State::load(&self.store).await?;
         if stored.is_leased_to_another(&self.owner) {
@@ -69,14 +69,19 @@ impl Loop {
                 .publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &stored), stored, None)
                 .await;
         }
-        let lease = (4 * self.shared.interval).max(Duration::from_secs(10)) + extra_lease;
-        let evaluator = match slot.take().filter(|_| stored.owner == self.owner) {
-            Some(evaluator) => evaluator,
-            None => self.take_over(stored, lease).await?,
+        let lease = (4 * self.shared.interval).max(Duration::from_secs(10));
+        let work = async {
+            let evaluator = match slot.take().filter(|_| stored.owner == self.owner) {
+                Some(evaluator) => evaluator,
+                None => self.take_over(stored, lease).await?,
+            };
+            let evaluator = slot.insert(evaluator);
+            let snapshot = evaluator.catch_up().await?;
+            self.detect(&snapshot, &mut evaluator.state).await?;
+            anyhow::Ok((evaluator, snapshot))
         };
-        let evaluator = slot.insert(evaluator);
-        let snapshot = evaluator.catch_up().await?;
-        self.detect(&snapshot, &mut evaluator.state).await?;
+        let (evaluator, snapshot) = self.holding_lease(lease, work).await?;
+        ensure!(State::load(&self.store).await?.owner == self.owner, "another evaluator has taken the store over");
         evaluator.save(&self.owner, lease).await?;
         self.publish(snapshot, evaluator.state.clone(), Some(began)).await?;
         if evaluator.maintain(time::now() - time::micros(self.retention.keep_records)).await? {
@@ -85,11 +90,31 @@ impl Loop {
         Ok(())
     }
 
+    /// A rebuild may take far longer than a lease, and keeps this thread too busy to renew it.
+    async fn holding_lease<T>(&self, lease: Duration, work: impl Future<Output = T>) -> T {
+        let (store, owner, done) = (self.store.clone(), self.owner.clone(), CancellationToken::new());
+        let guard = done.clone().drop_guard();
+        let renewing = tokio::spawn(async move {
+            while done.run_until_cancelled(tokio::time::sleep(lease / 3)).await.is_some() {
+                // If the store is out of reach, the work fails too and says so.
+                if let Some(state) = State::load(&store).await.ok().filter(|state| state.owner == owner) {
+                    State { lease_until: time::now() + time::micros(lease), ..state }.save(&store).await.ok();
+                }
+            }
+        });
+        let outcome = work.await;
+        drop(guard);
+        renewing.await.ok();
+        outcome
+    }
+
     async fn take_over(&self, stored: State, lease: Duration) -> Result<Evaluator> {
+        // An import derives the tables but runs no detector, so its lack of findings means nothing.
+        let has_findings = !stored.owner.is_empty();
         let claimed = State { owner: self.owner.clone(), lease_until: time::now() + time::micros(lease), ..stored };
         claimed.save(&self.store).await?;
         // A large store takes minutes to rebuild, and meanwhile its last evaluation is better than nothing.
-        if self.shared.view().is_none() && claimed.records_version.is_some() {
+        if self.shared.view().is_none() && has_findings && claimed.records_version.is_some() {
             self.publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &claimed), claimed, None)
                 .await?;
         }

@@ -66,7 +66,7 @@ impl ClientContext for Observer {
 
     fn error(&self, _: KafkaError, reason: &str) {
         // One warning per outage: its details change with every try.
-        if self.0.ingest_problem.borrow().is_none() {
+        if self.0.ingest_problem.borrow().as_deref().is_none_or(|problem| problem == super::STARTING) {
             self.0.report_ingest(Some(format!("Kafka: {reason}")));
         }
     }

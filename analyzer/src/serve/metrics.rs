@@ -81,7 +81,7 @@ pub(super) fn current(shared: &Shared) -> Vec<Metric> {
     metrics.extend([
         Metric::new(EVALUATION_AGE, view.map(|view| (time::now() - view.state.evaluated_at) as f64 / SECOND as f64)),
         Metric::new(KAFKA_LAG, Some(shared.kafka_lag.load(Ordering::Relaxed) as f64).filter(|lag| *lag >= 0.0)),
-        Metric::new(INGEST_UP, Some(f64::from(shared.ingest_problem.borrow().is_none()))),
+        Metric::new(INGEST_UP, shared.ingests.then(|| f64::from(shared.ingest_problem.borrow().is_none()))),
         Metric::new(INGESTED, Some(shared.ingested.load(Ordering::Relaxed) as f64)),
     ]);
     metrics

@@ -29,6 +29,9 @@ use crate::query::{Finding, Knowledge, Snapshot};
 use crate::store::Store;
 use crate::time;
 
+/// Not yet ingesting, with nothing known to be wrong.
+const STARTING: &str = "starting";
+
 #[derive(clap::Args)]
 pub(crate) struct Options {
     /// The store, created if need be: a folder, or an s3://, az:// or gs:// URL
@@ -88,6 +91,7 @@ struct View {
 struct Shared {
     knowledge: Knowledge,
     view: watch::Sender<Option<Arc<View>>>,
+    ingests: bool,
     evaluates: bool,
     interval: Duration,
     ingested: AtomicU64,
@@ -141,11 +145,12 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge) -> Result<()> {
     let shared = Arc::new(Shared {
         knowledge,
         view: watch::Sender::default(),
+        ingests: ingests && (options.live || options.kafka.is_set()),
         evaluates,
         interval: options.interval,
         ingested: AtomicU64::default(),
         kafka_lag: AtomicI64::new(-1),
-        ingest_problem: watch::Sender::default(),
+        ingest_problem: watch::Sender::new((ingests && options.kafka.is_set()).then(|| STARTING.to_owned())),
         stop: stop_signal()?,
     });
     let telemetry = telemetry::Telemetry::start(&shared)?;

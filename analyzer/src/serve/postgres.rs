@@ -31,7 +31,7 @@ use datafusion_postgres::pgwire::api::results::Response;
 use datafusion_postgres::pgwire::api::store::PortalStore;
 use datafusion_postgres::pgwire::api::{ClientInfo, ClientPortalStore, PgWireServerHandlers};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
-use datafusion_postgres::pgwire::messages::PgWireBackendMessage;
+use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use datafusion_postgres::pgwire::tokio::process_socket;
 use datafusion_postgres::pgwire::types::format::FormatOptions;
 use datafusion_postgres::{DfSessionService, Parser};
@@ -57,16 +57,11 @@ pub(super) async fn serve(
         let (queries, access) = (Arc::new(Queries::new(adhoc.clone())), access.clone());
         tokio::spawn(async move {
             let (_place, tls) = (place, access.tls.clone().map(tokio_rustls::TlsAcceptor::from));
-            match access.token.clone() {
-                Some(token) => {
-                    let startup = CleartextPasswordAuthStartupHandler::new(
-                        Token(token),
-                        DefaultServerParameterProvider::default(),
-                    );
-                    process_socket(socket, tls, Connection { queries, startup: Arc::new(startup) }).await
-                }
-                None => process_socket(socket, tls, Connection { queries, startup: Arc::new(Anyone) }).await,
-            }
+            let password = access.token.clone().map(|token| {
+                CleartextPasswordAuthStartupHandler::new(Token(token), DefaultServerParameterProvider::default())
+            });
+            let startup = Arc::new(Startup { needs_tls: tls.is_some(), password });
+            process_socket(socket, tls, Connection { queries, startup }).await
         });
     }
     Ok(())
@@ -86,12 +81,40 @@ impl AuthSource for Token {
     }
 }
 
-struct Connection<S> {
-    queries: Arc<Queries>,
-    startup: Arc<S>,
+struct Startup {
+    needs_tls: bool,
+    password: Option<CleartextPasswordAuthStartupHandler<Token, DefaultServerParameterProvider>>,
 }
 
-impl<S: StartupHandler + 'static> PgWireServerHandlers for Connection<S> {
+#[async_trait]
+impl StartupHandler for Startup {
+    async fn on_startup<C>(&self, client: &mut C, message: PgWireFrontendMessage) -> PgWireResult<()>
+    where
+        C: ClientInfo + Sink<PgWireBackendMessage> + Unpin + Send + Sync,
+        C::Error: Debug,
+        PgWireError: From<<C as Sink<PgWireBackendMessage>>::Error>,
+    {
+        // Refused before the password is asked for, so that it never travels in the clear.
+        if self.needs_tls && !client.is_secure() {
+            return Err(PgWireError::UserError(Box::new(ErrorInfo::new(
+                "FATAL".to_owned(),
+                "28000".to_owned(),
+                "TLS is required".to_owned(),
+            ))));
+        }
+        match &self.password {
+            Some(password) => password.on_startup(client, message).await,
+            None => Anyone.on_startup(client, message).await,
+        }
+    }
+}
+
+struct Connection {
+    queries: Arc<Queries>,
+    startup: Arc<Startup>,
+}
+
+impl PgWireServerHandlers for Connection {
     fn simple_query_handler(&self) -> Arc<impl SimpleQueryHandler> {
         self.queries.service.clone()
     }

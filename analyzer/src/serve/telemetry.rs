@@ -14,7 +14,6 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::logs::{SdkLogger, SdkLoggerProvider};
 use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use super::{Shared, metrics};
@@ -72,14 +71,14 @@ impl Telemetry {
             })
         };
         let telemetry = build().context("cannot set up OpenTelemetry from the OTEL_* variables")?;
-        let spans = telemetry.traces.as_ref().map(|provider| {
-            tracing_opentelemetry::layer()
-                .with_tracer(provider.tracer(SCOPE))
-                .with_filter(Targets::new().with_target(SCOPE, tracing::Level::INFO))
-        });
+        let spans = telemetry
+            .traces
+            .as_ref()
+            .map(|provider| tracing_opentelemetry::layer().with_tracer(provider.tracer(SCOPE)));
         let log =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-        tracing_subscriber::registry().with(log.with_filter(log_filter())).with(spans).init();
+        // One filter for both: with a filter per layer, rdkafka's probing of the log level swallows the next event.
+        tracing_subscriber::registry().with(log_filter()).with(log).with(spans).init();
         telemetry.metrics.iter().for_each(|provider| observe(provider, shared));
         Ok(telemetry)
     }

@@ -56,10 +56,9 @@ pub fn printable(text: &str) -> String {
     line
 }
 
-/// `RUST_LOG`, else this project's own progress and librdkafka's errors.
+/// `RUST_LOG`, else this project's own progress and the OTLP exporters' failures.
 pub fn log_filter() -> EnvFilter {
-    EnvFilter::try_from_default_env()
-        .unwrap_or_else(|_| EnvFilter::new("off,mountwatch=info,librdkafka=error,opentelemetry=warn"))
+    EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("off,mountwatch=info,opentelemetry=warn"))
 }
 
 /// Cancelled by SIGTERM or SIGINT.

@@ -153,10 +153,7 @@ impl Reader<'_> {
     fn finish(self) -> Result<ReadSummary> {
         if self.recognised == 0 {
             let hint = "expected kubectl output (JSON, YAML, describe, get) or Kubernetes logs";
-            return Err(anyhow!(
-                "nothing in the input was recognised: {}",
-                self.problems.first().map_or(hint, |it| it)
-            ));
+            return Err(anyhow!("nothing in the input was recognised: {}", self.problems.last().map_or(hint, |it| it)));
         }
         let mut notes: Vec<_> = self.problems.iter().map(|problem| format!("skipped {problem}")).collect();
         if self.problem_count > notes.len() as u64 {

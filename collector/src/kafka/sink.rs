@@ -14,7 +14,8 @@ use super::KafkaOptions;
 const ENVELOPE_BYTES: usize = 256 * 1024;
 
 const DEFAULTS: [(&str, &str); 6] = [
-    ("enable.idempotence", "true"),
+    // Not idempotence: repeats are harmless here, and its sequence errors after an outage can be fatal.
+    ("acks", "all"),
     ("compression.type", "zstd"),
     ("message.timeout.ms", "20000"),
     ("queue.buffering.max.kbytes", "16384"),

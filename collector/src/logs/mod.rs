@@ -86,7 +86,9 @@ impl LogReader {
 
     fn bare_line(&mut self, line: &str, origin: Option<&Origin>, out: &mut Vec<Draft>) -> Taken {
         let wrapped = || origin.cloned().unwrap_or_default();
-        if let Some(entry) = structured::json_entry(line).or_else(|| structured::logrus_entry(line)) {
+        if let Some(entry) =
+            [structured::json_entry, structured::logrus_entry, structured::zap_entry].iter().find_map(|read| read(line))
+        {
             // k0s and RKE relay the kubelet's lines as the message of their own.
             if klog::parse_header(&entry.log.message).is_some() {
                 return self.bare_line(&entry.log.message, origin, out);

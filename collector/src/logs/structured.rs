@@ -1,4 +1,4 @@
-//! Key-value logging: structured klog, its JSON form, and logrus.
+//! Key-value logging: structured klog, its JSON form, logrus and zap.
 
 use mountwatch_proto::{Attribute, LogLine};
 use serde_json::{Map, Value};
@@ -149,6 +149,17 @@ pub(super) fn logrus_entry(line: &str) -> Option<Entry> {
     let (mut attributes, _) = pairs(line);
     let stamp = take(&mut attributes, "time").and_then(|time| Stamp::parse(&time));
     entry(attributes, stamp)
+}
+
+/// zap's console format: time, level, caller and message, with tabs between.
+pub(super) fn zap_entry(line: &str) -> Option<Entry> {
+    let mut cells = line.starts_with("20").then(|| line.splitn(5, '\t'))?;
+    let stamp = Stamp::parse(cells.next()?)?;
+    let attributes = ["level", "caller", "msg"]
+        .iter()
+        .zip(cells)
+        .map(|(key, value)| Attribute { key: (*key).to_owned(), value: value.to_owned() });
+    entry(attributes.collect(), Some(stamp))
 }
 
 fn entry(mut attributes: Vec<Attribute>, stamp: Option<Stamp>) -> Option<Entry> {

@@ -5,9 +5,16 @@ use std::borrow::Cow;
 use crate::logs;
 use crate::pattern::pattern;
 
-/// Removes colour codes and carriage returns, and restores plain quotes and spaces.
+/// Removes colour codes, borders, quote marks and carriage returns, and restores plain quotes and spaces.
 pub(crate) fn clean(line: &str) -> Cow<'_, str> {
-    let line = line.trim_end_matches('\r');
+    let line = line.trim_end_matches('\r').trim_start_matches("> ").trim_start_matches("│ ").trim_end_matches('│');
+    if let Some(cells) = line.strip_prefix("| ").and_then(|line| line.strip_suffix(" |")) {
+        return restore_characters(&cells.replace(" | ", "  ")).into_owned().into();
+    }
+    restore_characters(line)
+}
+
+fn restore_characters(line: &str) -> Cow<'_, str> {
     if line.is_ascii() && memchr::memchr2(0x1b, b'\r', line.as_bytes()).is_none() {
         return line.into();
     }
@@ -25,7 +32,7 @@ pub(crate) fn clean(line: &str) -> Cow<'_, str> {
 /// The openings of Kubernetes' own messages, by which one is known without a header.
 fn message_opening() -> &'static regex::Regex {
     pattern!(
-        r#"Operation for "|(?:MountVolume|AttachVolume|DetachVolume|UnmountVolume|MapVolume)\.[A-Za-z]+ (?:check )?(?:failed|succeeded) |Multi-Attach error for |Unable to (?:attach or )?mount volumes(?: for pod|:)|Error syncing pod[ ,]|[Ff]ailed to provision volume with |[Tt]imeout expired waiting for volumes to "#
+        r#"Operation for "|(?:MountVolume|AttachVolume|DetachVolume|UnmountVolume|MapVolume)\.[A-Za-z]+ (?:check )?(?:failed|succeeded) (?:for|while) |Multi-Attach error for |Unable to (?:attach or )?mount volumes(?: for pod|:)|Error syncing pod[ ,]|[Ff]ailed to provision volume with |[Tt]imeout expired waiting for volumes to "#
     )
 }
 

@@ -33,7 +33,20 @@ impl Descriptions {
         if self.words.len() > MAX_HELD_BYTES || (starts_description(line) && self.words.ends_with("Events: <none> ")) {
             self.flush(found);
         }
-        if !self.words.is_empty() || line.contains("Name:") {
+        // People often paste the command and the events, and leave out what lies between.
+        if let Some(command) = line
+            .contains(" describe ")
+            .then(|| pattern!(r" describe (?:-n [^ ]+ )?(?:pods?|po|pvc)[ /]([a-z0-9][a-z0-9.-]*)").captures(line))
+            .flatten()
+        {
+            let namespace = pattern!(r" (?:-n|--namespace)[ =]([a-z0-9-]+)").captures(line);
+            self.flush(found);
+            self.words = format!(
+                "Name: {} {} ",
+                &command[1],
+                namespace.map_or("Labels:".to_owned(), |it| format!("Namespace: {}", &it[1]))
+            );
+        } else if !self.words.is_empty() || line.contains("Name:") {
             line.split_whitespace().for_each(|word| self.words.extend([word, " "]));
         }
     }
@@ -54,8 +67,8 @@ impl Descriptions {
         let mut last = None;
         for (opening, end) in openings.iter().zip(ends) {
             let text = &words[opening.get_match().start()..end];
-            found.recognised += 1;
             let (kind, state) = state(text, &opening[1]).unzip();
+            found.recognised += u64::from(state.is_some());
             let start = pattern!(r" (?:Start Time|CreationTimestamp): ([A-Za-z]{3}, [^ ]+ [^ ]+ [^ ]+ [^ ]+ [^ ]+)")
                 .captures(text)
                 .and_then(|time| jiff::fmt::rfc2822::parse(&time[1]).ok())

@@ -93,6 +93,15 @@ impl EventTable {
     fn described_object(&self) -> Reference {
         let mut object = self.subject.as_ref().map(|subject| subject.object.clone()).unwrap_or_default();
         let rows = || self.rows.iter().filter(|row| row.kind.is_empty());
+        // A description cut down to its name does not show its kind, but its events do.
+        if object.kind == "Other" {
+            let has = |parts: &[&str]| rows().any(|row| parts.iter().any(|part| row.reason.contains(part)));
+            let kinds = [
+                (has(&["Mount", "Attach", "Schedul"]), "Pod"),
+                (has(&["Provision", "Binding"]), "PersistentVolumeClaim"),
+            ];
+            kinds.iter().find(|(fits, _)| *fits).map_or("Other", |(_, kind)| kind).clone_into(&mut object.kind);
+        }
         let assigned = pattern!(r"^Successfully assigned (?:([^ /]+)/)?([^ ]+) to ");
         let full_name = pattern!(r#"for pod "([^"_ ]+)_([^"( ]+)(?:\(([0-9a-f-]+)\))?""#);
         let claim = pattern!(r#"volume for claim "([^/"]+)/([^"]+)""#);

@@ -47,6 +47,8 @@ struct TextReader {
     log: LogReader,
     descriptions: Descriptions,
     found: Found,
+    /// What is left of a broken JSON object is not to be read as quoted messages.
+    in_broken_json: bool,
 }
 
 /// Hands on what is found as it goes, and returns the year and zone that the text first showed.
@@ -55,8 +57,13 @@ pub(crate) fn read(
     log: LogReader,
     deliver: &mut dyn FnMut(&mut Found) -> io::Result<()>,
 ) -> io::Result<Option<Calendar>> {
-    let mut reader =
-        TextReader { block: Block::None, log, descriptions: Descriptions::default(), found: Found::default() };
+    let mut reader = TextReader {
+        block: Block::None,
+        log,
+        descriptions: Descriptions::default(),
+        found: Found::default(),
+        in_broken_json: false,
+    };
     let outcome = lines::for_each(input, |line| {
         reader.line(line);
         if reader.found.drafts.len() + reader.found.problems.len() >= 256 { deliver(&mut reader.found) } else { Ok(()) }
@@ -85,6 +92,8 @@ impl TextReader {
         if json::starts_document(&text, line.following) && !logs::is_wrapped_json(&text) {
             self.begin(Block::Json(JsonSplitter::default()));
             self.continue_document(line);
+        } else if self.in_broken_json && text.trim_start().starts_with('"') {
+            // Reported once, with the line that the object began on.
         } else if !line.ends {
             self.found.problems.push((line.number, format!("line longer than {} MiB", MAX_LINE_BYTES >> 20)));
         } else if let Some(indent) = yaml::starts_document(&text, line.following) {
@@ -192,10 +201,16 @@ impl TextReader {
 
     fn end_block(&mut self) {
         match std::mem::take(&mut self.block) {
-            Block::Json(splitter) => splitter.finish(&mut self.found),
+            Block::Json(splitter) => {
+                self.in_broken_json = splitter.is_open();
+                splitter.finish(&mut self.found);
+            }
             Block::Yaml(splitter) => splitter.finish(&mut self.found),
             Block::Events(table) => table.finish(&mut self.found),
             Block::Objects(_) | Block::None => {}
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,6 +1,8 @@
 //! Measurements that the docs quote. `tests/bench` builds and runs them.
 
+mod collectors;
 mod detection;
+mod history;
 
 use clap::Parser;
 
@@ -27,6 +29,13 @@ enum Cli {
         #[arg(long, default_value_t = 2.0)]
         every_hours: f64,
     },
+    /// Peak memory of the node and cluster collectors
+    Collectors,
+    /// Time, memory and size with one and ten times the history
+    History {
+        #[arg(long, default_value_t = 2000)]
+        nodes: usize,
+    },
 }
 
 fn main() {
@@ -34,5 +43,7 @@ fn main() {
         Cli::Detection { seeds, only } => detection::faults(seeds, &only),
         Cli::Rollout { seeds } => detection::rollout(seeds),
         Cli::FalsePages { fleets, every_hours } => detection::false_pages(fleets, every_hours),
+        Cli::Collectors => collectors::memory(),
+        Cli::History { nodes } => history::growth(nodes),
     }
 }

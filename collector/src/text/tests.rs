@@ -1,0 +1,93 @@
+//! Fuzzing of the text readers: no input may panic, and work may not grow faster than the input.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// Pieces of every format, which random joining and cutting turns into near misses of them all.
+const PIECES: [&str; 44] = [
+    "\n",
+    "\n",
+    "\n",
+    " ",
+    "\t",
+    "é",
+    "“",
+    "\\",
+    "\"",
+    "{",
+    "}",
+    "[",
+    "]",
+    "\r",
+    "\u{1b}[31m",
+    "99999999999999999999",
+    "E0301 09:00:00.000001     812 a.go:1] ",
+    "I1341 99:00:00.000001 1 b.go:2] ",
+    "Mar  1 09:00:00 host kubelet[1]: ",
+    "2026-03-01T09:00:00Z stderr P ",
+    "2026-03-01T09:00:00Z stderr F ",
+    "{\"log\":\"",
+    "{\"ts\":1e300,\"msg\":\"mount\"}",
+    "time=\"x\" msg=\"",
+    "\"Error syncing pod\" err=<\n",
+    " pod=\"a/b\" v={",
+    "No retries permitted until 9999-12-31 23:59:59 -2500 X",
+    "MountVolume.SetUp failed for volume ",
+    "Name: a Namespace: b ",
+    "Node: n/1 Start Time: Sun, 01 Mar 2026 09:00:00 +0000 ",
+    "Volumes: d: Type: CSI ",
+    "Events:\n  Type Reason Age From Message\n",
+    "Warning FailedMount ",
+    "65535y65535y ",
+    "4m (x3 over 9d) ",
+    "{kubelet n} ",
+    "pod/a ",
+    "1 a.18f46f5822aeba2b",
+    "NAME STATUS VOLUME\n",
+    "NAMESPACE NAME CAPACITY\n",
+    "a Bound b 1Gi ",
+    "apiVersion: v1\nitems:\n- ",
+    "{\"kind\":\"Pod\",\"metadata\":{",
+    "\"items\": [",
+];
+
+fn read_all(text: &[u8]) -> Found {
+    let mut all = Found::default();
+    let mut deliver = |found: &mut Found| {
+        all.drafts.append(&mut found.drafts);
+        all.problems.append(&mut found.problems);
+        Ok(())
+    };
+    read(text, LogReader::default(), &mut deliver).unwrap();
+    all
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 4000, ..Default::default() })]
+
+    #[test]
+    fn no_text_panics_or_yields_more_than_it_holds(pieces in prop::collection::vec((0..PIECES.len(), 0..150usize), 0..40)) {
+        let text: Vec<u8> = pieces.iter().flat_map(|&(piece, keep)| PIECES[piece].bytes().take(keep.max(1))).collect();
+        let shipped: usize = read_all(&text).drafts.iter().map(|draft| prost::Message::encoded_len(&draft.record)).sum();
+        prop_assert!(shipped <= 20 * text.len());
+    }
+}
+
+#[test]
+fn a_line_past_the_limit_is_reported_and_the_rest_is_read() {
+    let text = format!("{}\nE0301 09:00:00.000001 1 a.go:1] mount failed\n", "x".repeat(3 * MAX_LINE_BYTES));
+    let found = read_all(text.as_bytes());
+    assert_eq!((found.problems, found.drafts.len()), (vec![(1, "line longer than 1 MiB".to_owned())], 1));
+}
+
+#[test]
+fn deep_nesting_is_refused_without_recursion() {
+    let text = format!(
+        "{{\"kind\":\"Pod\",\"spec\":{{\"volumes\":[{{\"a\":{}{}}}]}}}}\n",
+        "[".repeat(100_000),
+        "]".repeat(100_000)
+    );
+    assert_eq!(read_all(text.as_bytes()).problems.len(), 1);
+}

@@ -1,0 +1,154 @@
+use mountwatch_tests::product::{Run, collector, mountwatch, sql};
+use mountwatch_tests::services::scratch;
+use serde_json::{Value, json};
+
+use crate::fixtures::{examples, failed_mount, march, write};
+
+#[test]
+fn the_examples_show_all_three_detectors_and_each_finding_has_its_sql() {
+    let report = mountwatch(["report", &examples(), "--format", "json"]).json();
+    let findings = report["findings"].as_array().unwrap();
+    let slices =
+        |kind: &str| findings.iter().filter(|it| it["kind"] == kind).map(|it| it["slice"].clone()).collect::<Vec<_>>();
+    assert_eq!(slices("hotspot"), [json!({"zone": "eu-west-1b", "instance_type": "r6i.2xlarge"})]);
+    assert_eq!(slices("upgrade_regression"), [json!({"kernel_version": "6.12.40", "driver": "efs.csi.aws.com"})]);
+    assert_eq!(slices("retry_storm").len(), 2);
+    for finding in findings {
+        assert!(!sql(finding["evidence_sql"].as_str().unwrap(), &["--input", &examples()]).is_empty(), "{finding}");
+    }
+}
+
+#[test]
+fn mistakes_get_one_line_and_exit_2() {
+    let folder = scratch();
+    let (prose, rules) = (
+        write(&folder, "notes.txt", "Dear diary\n"),
+        write(&folder, "rules.toml", "[[rule]]\ncause = \"nope\"\nany = [\"x\"]\n"),
+    );
+    let cases: [(&[&str], &str); 12] = [
+        (&["report", "--bogus"], "--bogus"),
+        (&["report", "/no/such/file"], "no such file"),
+        (&["report", &prose], "nothing in the input was recognised"),
+        (&["report", &prose, "--since", "soon"], "--since"),
+        (&["report", &prose, "--set", "nope=1"], "no setting"),
+        (&["report", "--store", &prose], "notes.txt"),
+        (&["sql", "SELEKT 1"], "SELEKT"),
+        (&["sql", "SELECT nope FROM episodes"], "nope"),
+        (&["sql", "COPY episodes TO '/tmp/x.csv'"], "read-only"),
+        (&["ask", "timeline"], "usage"),
+        (&["explain", "x", "--rules", &rules], "no cause has the id"),
+        (&["serve", "--listen", "0.0.0.0:0"], "--token-file"),
+    ];
+    let commands = cases.map(|(arguments, reason)| (mountwatch(arguments), reason));
+    for (mut command, reason) in
+        commands.into_iter().chain([(collector(["files", &prose, "--cluster", "a"]), "--kafka")])
+    {
+        let output = command.current_dir(folder.path()).fed("");
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(
+            (output.status.code(), error.lines().count(), output.stdout.len()),
+            (Some(2), 1, 0),
+            "{command:?}: {error}"
+        );
+        assert!(error.contains(reason), "{command:?}: {error}");
+    }
+}
+
+#[test]
+fn fail_on_sets_the_exit_code() {
+    let storm = failed_mount("web-0", 20, 30, march(), "secret \"web\" not found").to_string();
+    let code = |severity| mountwatch(["report", "-", "--fail-on", severity]).fed(&storm).status.code();
+    assert_eq!([code("warning"), code("critical")], [Some(1), Some(0)]);
+}
+
+#[test]
+fn tenants_text_stays_text() {
+    let input = failed_mount("=cmd()", 20, 30, march(), "\u{1b}]0;x\u{7}</script><img src=x> @admin `x`").to_string();
+    let output = |arguments: &[&str]| mountwatch(arguments).text_for(&input);
+    let query = "SELECT pod, message, -1 AS n FROM episodes";
+    assert!(!output(&["report", "-"]).contains(['\u{1b}', '\u{7}']));
+    assert!(!output(&["sql", query, "--input", "-"]).contains(['\u{1b}', '\u{7}']));
+    let csv = output(&["sql", query, "--input", "-", "--format", "csv"]);
+    assert!(csv.starts_with("pod,message,n\n'=cmd(),") && csv.ends_with(",-1\n"), "{csv}");
+    assert!(!output(&["report", "-", "--format", "html"]).contains("<img src=x>"));
+    let markdown = output(&["report", "-", "--format", "markdown"]);
+    assert!(markdown.lines().filter(|line| line.contains("<img")).all(|line| line.starts_with("    ")), "{markdown}");
+}
+
+#[test]
+fn every_view_and_question_runs_with_input_and_without() {
+    for source in [&[][..], &["--input", &examples()]] {
+        for view in [
+            "observations",
+            "episodes",
+            "nodes",
+            "volumes",
+            "attach_failure_rates",
+            "attach_failure_series",
+            "durations",
+            "upgrades",
+            "coverage",
+        ] {
+            assert_eq!(sql(&format!("SELECT * FROM {view} LIMIT 1"), source).is_empty(), source.is_empty(), "{view}");
+        }
+    }
+    assert_eq!(sql("SELECT id, clusters FROM findings", &[]), [] as [Value; 0]);
+    let stuck = mountwatch(["ask", "stuck", "--format=json", "--input", &examples()]).json();
+    let attach = stuck.as_array().unwrap().iter().find(|row| row["operation"] == "attach").unwrap();
+    for line in mountwatch(["ask"]).text().lines() {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let argument = attach["volume"].as_str().filter(|_| words[1] == "NAME");
+        let rows = mountwatch(["ask", words[0], "--format=json", "--input", &examples()]).args(argument).json();
+        assert_ne!(rows, json!([]), "{line}");
+    }
+}
+
+#[test]
+fn users_add_rules_detectors_and_thresholds() {
+    let folder = scratch();
+    let rules = "[[cause]]\nid = \"array_offline\"\ntitle = \"our array is offline\"\n[[rule]]\ncause = \"array_offline\"\nany = [\"Frobnicator * asleep\"]\n";
+    let rules = write(&folder, "ours.toml", rules);
+    write(
+        &folder,
+        "tries.sql",
+        "SELECT 'many_tries' AS kind, 'info' AS severity, pod AS summary, named_struct('pod', pod) AS slice FROM episodes WHERE failures > 5",
+    );
+    let input = failed_mount("web-0", 9, 5, march(), "the frobnicator is fast asleep").to_string();
+    let mut command =
+        mountwatch(["report", "-", "--format=json", "--rules", &rules, "--set", "storm_after=4m", "--queries"]);
+    let report: Value = serde_json::from_str(&command.arg(folder.path()).text_for(input)).unwrap();
+    let found: Vec<_> =
+        report["findings"].as_array().unwrap().iter().map(|it| json!([it["kind"], it["cause"]])).collect();
+    assert_eq!(found, [json!(["retry_storm", "array_offline"]), json!(["many_tries", null])]);
+}
+
+#[test]
+fn explain_answers_each_line_even_after_a_broken_one() {
+    let lines = "{\"message\": \"AttachVolume.Attach failed for volume \\\"pv\\\" : InvalidVolume.ZoneMismatch: no\"}\n{oops\n{\"message\": \"Pulling image\", \"reason\": \"Pulling\"}\n";
+    let output = mountwatch(["explain", "--jsonl"]).fed(lines);
+    let answers: Vec<Value> =
+        serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect();
+    let brief: Vec<_> = answers.iter().map(|it| json!([it["outcome"], it["cause"], it["volume"]])).collect();
+    assert_eq!(
+        brief,
+        [json!(["failure", "zone_mismatch", "pv"]), json!([null, null, null]), json!(["unrelated", null, null])]
+    );
+    assert_eq!(
+        (answers[0]["error_code"].as_str(), output.status.code()),
+        (Some("InvalidVolume.ZoneMismatch"), Some(2))
+    );
+}
+
+#[test]
+fn the_prompt_runs_statements_and_keeps_their_history() {
+    let home = scratch();
+    let program = format!("{} sql", mountwatch_tests::product::binary("mountwatch").display());
+    // `script` gives it a terminal.
+    let screen = std::process::Command::new("script")
+        .args(["-qec", &program, "/dev/null"])
+        .env("XDG_STATE_HOME", home.path())
+        .env("TERM", "dumb")
+        .text_for("SELECT 6 * 7\nAS answer;\n\\q\n");
+    assert!(screen.contains("| 42 "), "{screen}");
+    assert!(std::fs::read_to_string(home.path().join("mountwatch/history")).unwrap().contains("6 * 7"));
+}

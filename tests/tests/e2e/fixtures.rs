@@ -1,0 +1,124 @@
+//! Input and helpers that several tests share.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use mountwatch_tests::product::{Run, mountwatch, project, sql, text_of};
+use mountwatch_tests::services::{Process, eventually, scratch};
+use mountwatch_tests::sim::Fleet;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const POD_UID: &str = "0d5e8a52-77c1-4f0b-9c55-3f1a6e2b9d40";
+pub const ALL_EPISODES: &str = "SELECT * FROM episodes ORDER BY id";
+
+/// Tests that start a JVM or a control plane take turns, or two cores would starve them all.
+pub fn heavy() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::new(());
+    TURN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn examples() -> String {
+    text_of(&project().join("examples")).to_owned()
+}
+
+pub fn write(folder: &TempDir, name: &str, content: impl AsRef<[u8]>) -> String {
+    let path = folder.path().join(name);
+    std::fs::write(&path, content).unwrap();
+    text_of(&path).to_owned()
+}
+
+/// The files of a one-cluster fleet.
+pub fn files_of(fleet: &Fleet) -> (TempDir, PathBuf) {
+    let folder = scratch();
+    fleet.simulate().write(folder.path()).unwrap();
+    let files = folder.path().join("prod-0");
+    (folder, files)
+}
+
+pub fn rows_for(query: &str, input: impl AsRef<[u8]>) -> Value {
+    serde_json::from_str(&mountwatch(["sql", query, "--input", "-", "--format", "json"]).text_for(input)).unwrap()
+}
+
+pub fn stored(query: &str, store: &Path) -> Vec<Value> {
+    sql(query, &["--store", text_of(store)])
+}
+
+/// A pod's FailedMount event, `minutes` long and ending at `end`.
+pub fn failed_mount(pod: &str, count: u32, minutes: i64, end: jiff::Timestamp, error: &str) -> Value {
+    json!({
+        "kind": "Event",
+        "metadata": {"name": format!("{pod}.1"), "namespace": "shop"},
+        "involvedObject": {"kind": "Pod", "namespace": "shop", "name": pod, "uid": format!("uid-{pod}")},
+        "type": "Warning",
+        "reason": "FailedMount",
+        "message": format!("MountVolume.SetUp failed for volume \"tls\" : {error}"),
+        "count": count,
+        "firstTimestamp": end - jiff::SignedDuration::from_mins(minutes),
+        "lastTimestamp": end,
+    })
+}
+
+pub fn march() -> jiff::Timestamp {
+    "2026-03-01T09:30:00Z".parse().unwrap()
+}
+
+/// The kubelet's line for one failed try of pod web-0, with the given error.
+pub fn retry_line(time: jiff::Timestamp, error: &str) -> String {
+    format!(
+        "E{}     812 nestedpendingoperations.go:348] Operation for \"{{volumeName:kubernetes.io/nfs/{POD_UID}-share podName:{POD_UID} nodeName:}}\" failed. \
+         No retries permitted until {} +0000 UTC m=+9.1 (durationBeforeRetry 4s). Error: MountVolume.SetUp failed for volume \"share\" \
+         (UniqueName: \"kubernetes.io/nfs/{POD_UID}-share\") pod \"web-0\" (UID: \"{POD_UID}\") : {error}",
+        time.strftime("%m%d %T%.6f"),
+        time.strftime("%F %T%.6f"),
+    )
+}
+
+pub struct Server {
+    pub process: Process,
+    pub url: String,
+}
+
+pub fn serve_command(store: &Path) -> Command {
+    mountwatch(["serve", "--store", text_of(store), "--flush=300ms", "--interval=2s"])
+}
+
+impl Server {
+    pub fn start(command: &mut Command) -> Self {
+        if !command.get_args().any(|argument| argument.to_string_lossy().starts_with("--listen")) {
+            command.arg("--listen=127.0.0.1:0");
+        }
+        let mut process = Process::start(command);
+        let url = format!("http{}", process.says("listening on http"));
+        Self { process, url }
+    }
+
+    pub fn ready(self) -> Self {
+        eventually("the server is ready", || get(&format!("{}/readyz", self.url)));
+        self
+    }
+
+    pub fn findings(&self) -> Vec<Value> {
+        let report = eventually("findings are served", || get(&format!("{}/api/v1/findings", self.url)));
+        serde_json::from_value(serde_json::from_str::<Value>(&report).unwrap()["findings"].take()).unwrap()
+    }
+
+    pub fn post_sql(&self, query: &str) -> (u16, Value) {
+        let request = reqwest::blocking::Client::new()
+            .post(format!("{}/api/v1/sql", self.url))
+            .header("content-type", "application/sql");
+        let response = request.body(query.to_owned()).send().unwrap();
+        (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+}
+
+pub fn get(url: &str) -> reqwest::Result<String> {
+    reqwest::blocking::get(url)?.error_for_status()?.text()
+}
+
+/// An ingester that commits the topic to a new store, which a query then folds by itself.
+pub fn ingester(brokers: &str) -> (Server, TempDir) {
+    let store = scratch();
+    (Server::start(serve_command(store.path()).args(["--role=ingest", "--kafka", brokers])), store)
+}

@@ -1,0 +1,15 @@
+//! The built binaries against real services. One test binary, because linking is slow.
+
+mod command_line;
+mod compatibility;
+mod detectors;
+mod faults;
+mod fixtures;
+mod formats;
+mod kubernetes;
+mod node_collector;
+mod otlp_receiver;
+mod pipeline;
+mod server;
+mod store;
+mod telemetry;

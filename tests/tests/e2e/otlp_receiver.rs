@@ -1,0 +1,102 @@
+//! Requests shaped as the OpenTelemetry Collector's receivers shape them, built with the official definitions.
+
+use mountwatch_tests::product::collector;
+use mountwatch_tests::services::{Kafka, Process, eventually, eventually_equal, free_ports};
+use opentelemetry_proto::tonic::collector::logs::v1::{
+    ExportLogsServiceRequest, logs_service_client::LogsServiceClient,
+};
+use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue, KeyValueList, any_value};
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::fixtures::{failed_mount, heavy, ingester, retry_line, stored};
+
+fn any(value: &Value) -> AnyValue {
+    let value = match value {
+        Value::Object(_) => any_value::Value::KvlistValue(KeyValueList { values: pairs(value) }),
+        Value::Array(items) => any_value::Value::ArrayValue(ArrayValue { values: items.iter().map(any).collect() }),
+        Value::Number(number) => any_value::Value::IntValue(number.as_i64().unwrap()),
+        text => any_value::Value::StringValue(text.as_str().unwrap().to_owned()),
+    };
+    AnyValue { value: Some(value) }
+}
+
+fn pairs(object: &Value) -> Vec<KeyValue> {
+    object
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(key, value)| KeyValue { key: key.clone(), value: Some(any(value)), ..Default::default() })
+        .collect()
+}
+
+fn request(time: jiff::Timestamp, resource: Value, attributes: Value, body: Value) -> ExportLogsServiceRequest {
+    let record = LogRecord {
+        time_unix_nano: time.as_nanosecond() as u64,
+        attributes: pairs(&attributes),
+        body: Some(any(&body)),
+        ..Default::default()
+    };
+    let (resource, scope) = (
+        Resource { attributes: pairs(&resource), ..Default::default() },
+        ScopeLogs { log_records: vec![record], ..Default::default() },
+    );
+    ExportLogsServiceRequest {
+        resource_logs: vec![ResourceLogs { resource: Some(resource), scope_logs: vec![scope], ..Default::default() }],
+    }
+}
+
+#[test]
+fn all_four_receivers_are_understood_and_acknowledged_only_after_kafka() {
+    let _turn = heavy();
+    let (mut kafka, port, now) =
+        (Kafka::start(None), free_ports(), jiff::Timestamp::now() - jiff::SignedDuration::from_mins(1));
+    let (_server, store) = ingester(&kafka.address());
+    let addresses = [format!("--grpc=127.0.0.1:{port}"), format!("--http=127.0.0.1:{}", port + 1)];
+    let _receiver = Process::start(
+        collector(["otlp", "--cluster=a", "--kafka", &kafka.address(), "-Xmessage.timeout.ms=8000"]).args(addresses),
+    );
+    let post = |kind: &str, body: Vec<u8>| {
+        let request = reqwest::blocking::Client::new()
+            .post(format!("http://127.0.0.1:{}/v1/logs", port + 1))
+            .header("content-type", kind)
+            .body(body);
+        request.send().map(|response| response.status().as_u16()).unwrap_or(0)
+    };
+
+    let k8sevents = request(
+        now,
+        json!({"k8s.object.kind": "Pod", "k8s.object.name": "web-1", "k8s.object.uid": "uid-web-1"}),
+        json!({"k8s.event.reason": "FailedMount", "k8s.event.name": "web-1.1", "k8s.event.count": 7, "k8s.namespace.name": "shop", "k8s.event.start_time": now.strftime("%F %T +0000 UTC").to_string()}),
+        json!("MountVolume.SetUp failed for volume \"tls\" : secret \"web\" not found"),
+    );
+    let k8sobjects = request(
+        now,
+        json!({}),
+        json!({}),
+        json!({"type": "MODIFIED", "object": failed_mount("web-2", 3, 1, now, "no space left on device")}),
+    );
+    let line = |second| retry_line(now + jiff::SignedDuration::from_secs(second), "permission denied");
+    let journald = request(now, json!({}), json!({}), json!({"MESSAGE": line(0), "_HOSTNAME": "node-1"}));
+    let filelog =
+        request(now, json!({"k8s.node.name": "node-1"}), json!({"log.file.name": "kubelet.log"}), json!(line(1)));
+
+    eventually_equal("protobuf is accepted", 200, || post("application/x-protobuf", k8sevents.encode_to_vec()));
+    assert_eq!(post("application/json", serde_json::to_vec(&k8sobjects).unwrap()), 200);
+    assert_eq!(post("application/x-protobuf", b"\xff\xff".to_vec()), 400);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let mut client = runtime.block_on(LogsServiceClient::connect(format!("http://127.0.0.1:{port}"))).unwrap();
+    runtime.block_on(client.export(journald)).unwrap();
+
+    kafka.kill();
+    assert_eq!(runtime.block_on(client.export(filelog.clone())).unwrap_err().code(), tonic::Code::Unavailable);
+    kafka.resume();
+    eventually("the retry is accepted", || runtime.block_on(client.export(filelog.clone())));
+    let wanted = [("web-0", Some("node-1"), 2), ("web-1", None, 7), ("web-2", None, 3)]
+        .map(|(pod, node, failures)| json!({"pod": pod, "node": node, "failures": failures}));
+    eventually_equal("all four are stored", wanted.to_vec(), || {
+        stored("SELECT pod, node, failures FROM episodes ORDER BY pod", store.path())
+    });
+}

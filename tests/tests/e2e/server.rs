@@ -1,0 +1,155 @@
+//! Queries over HTTP and the Postgres protocol, and who may make them.
+
+use std::process::Command;
+
+use mountwatch_tests::product::{Run, findings, mountwatch, text_of};
+use mountwatch_tests::services::{eventually_equal, scratch, tools};
+use reqwest::blocking::Client;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::fixtures::{Server, failed_mount, march, serve_command, write};
+
+fn small_store() -> TempDir {
+    let store = scratch();
+    let event = failed_mount("web-0", 20, 30, march(), "secret \"web\" not found");
+    mountwatch(["import", "-", "--cluster=prod", "--store"]).arg(store.path()).text_for(event.to_string());
+    store
+}
+
+#[test]
+fn remote_sql_is_read_only_and_bounded() {
+    let store = small_store();
+    let server =
+        Server::start(serve_command(store.path()).args(["--query-timeout=3m", "--query-rows=100", "--query-memory=8"]))
+            .ready();
+    eventually_equal("findings are served", json!(findings(&["--store", text_of(store.path())])), || {
+        json!(server.findings())
+    });
+    assert_eq!(
+        server.post_sql("SELECT pod, cluster, ended_at FROM episodes"),
+        (200, json!([{"pod": "web-0", "cluster": "prod", "ended_at": null}]))
+    );
+    let secret = write(&store, "secret.csv", "a\n1\n");
+    for (query, status, reason) in [
+        (format!("SELECT * FROM '{secret}'"), 400, "not found"),
+        (format!("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{secret}'"), 400, "read-only"),
+        (format!("EXPLAIN ANALYZE COPY episodes TO '{secret}'"), 400, "read-only"),
+        ("INSERT INTO stored_episodes SELECT * FROM stored_episodes".to_owned(), 400, "read-only"),
+        ("SET datafusion.execution.batch_size = 1".to_owned(), 400, "read-only"),
+        ("SELECT repeat('x', 2000000000)".to_owned(), 400, "repeat"),
+        ("SELECT * FROM generate_series(1, 101)".to_owned(), 400, "more than 100 rows"),
+        (
+            "SELECT count(*) FROM (SELECT value FROM generate_series(1, 100000000) GROUP BY value)".to_owned(),
+            400,
+            "Resources exhausted",
+        ),
+    ] {
+        let (got, body) = server.post_sql(&query);
+        assert!(got == status && body["error"].as_str().unwrap().contains(reason), "{query}: {got} {body}");
+    }
+    assert_eq!(server.post_sql(&" ".repeat(70_000)).0, 413);
+}
+
+#[test]
+fn an_endless_query_is_stopped_and_gives_up_its_turn() {
+    let store = small_store();
+    let server =
+        Server::start(serve_command(store.path()).args(["--query-timeout=2s", "--query-concurrency=1"])).ready();
+    let (status, body) = server.post_sql("SELECT sum(value % 7) FROM generate_series(1, 900000000000)");
+    assert_eq!((status, &body["error"]), (422, &json!("the query ran for longer than 2s")));
+    eventually_equal("the next query runs", json!([{"alive": 1}]), || server.post_sql("SELECT 1 AS alive").1);
+}
+
+#[test]
+fn a_server_with_no_data_says_that_it_is_blind() {
+    let store = scratch();
+    let found = Server::start(&mut serve_command(store.path())).ready().findings();
+    assert_eq!((found.len(), &found[0]["kind"], &found[0]["severity"]), (1, &json!("blind_spot"), &json!("critical")));
+}
+
+#[test]
+fn loopback_is_guarded_against_other_sites() {
+    let store = scratch();
+    let server = Server::start(&mut serve_command(store.path())).ready();
+    let status = |headers: &[(&str, &str)]| {
+        let request = Client::new().post(format!("{}/api/v1/sql", server.url)).body("SELECT 1");
+        headers
+            .iter()
+            .fold(request, |request, (name, value)| request.header(*name, *value))
+            .send()
+            .unwrap()
+            .status()
+            .as_u16()
+    };
+    let sql = ("content-type", "application/sql");
+    assert_eq!(status(&[sql, ("origin", &server.url)]), 200);
+    assert_eq!(status(&[sql, ("host", "rebound.example")]), 403);
+    assert_eq!(status(&[sql, ("origin", "https://other.example")]), 403);
+    assert_eq!(status(&[sql, ("sec-fetch-site", "cross-site")]), 403);
+    assert_eq!(status(&[("content-type", "text/plain")]), 415);
+}
+
+#[test]
+fn a_token_and_tls_guard_http_and_postgres() {
+    let (store, folder) = (small_store(), scratch());
+    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| text_of(&folder.path().join(name)).to_owned());
+    let subject =
+        ["-subj", "/CN=localhost", "-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"];
+    Command::new("openssl")
+        .args(["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", &key, "-out", &certificate])
+        .args(subject)
+        .text();
+    let flags = [
+        "--postgres-listen=127.0.0.1:0",
+        "--tls-cert",
+        &certificate,
+        "--tls-key",
+        &key,
+        "--token-file",
+        &write(&folder, "token", "open-sesame\n"),
+    ];
+    let mut server = Server::start(serve_command(store.path()).args(flags));
+    let client = Client::builder()
+        .tls_certs_only([reqwest::Certificate::from_pem(&std::fs::read(&certificate).unwrap()).unwrap()])
+        .build()
+        .unwrap();
+    let get = |path: &str| client.get(format!("{}{path}", server.url));
+    eventually_equal("it is ready", 200, || get("/readyz").send().unwrap().status().as_u16());
+    let requests = [
+        get("/metrics"),
+        get("/").bearer_auth("wrong"),
+        get("/metrics").bearer_auth("open-sesame"),
+        get("/").basic_auth("me", Some("open-sesame")),
+    ];
+    assert_eq!(requests.map(|request| request.send().unwrap().status().as_u16()), [401, 401, 200, 200]);
+
+    let url = format!(
+        "postgresql://me@{}/mountwatch?sslmode=verify-full&sslrootcert={certificate}",
+        server.process.says("Postgres clients on ")
+    );
+    let psql = |password: &str, query: &str| {
+        Command::new("psql").args([&url, "-Atc", query]).env("PGPASSWORD", password).fed("")
+    };
+    let in_the_clear = Command::new("psql")
+        .args([&url.replace("verify-full", "disable"), "-c", "SELECT 1"])
+        .env("PGPASSWORD", "open-sesame")
+        .fed("");
+    assert!(String::from_utf8_lossy(&in_the_clear.stderr).contains("TLS is required"));
+    assert!(!psql("wrong", "SELECT 1").status.success());
+    assert_eq!(psql("open-sesame", "SELECT pod, cluster, failures FROM episodes").stdout, b"web-0|prod|20\n");
+    for refused in
+        ["CREATE TABLE t (a INT)", "SET datafusion.runtime.temp_directory = '/tmp/x'", "COPY episodes TO '/tmp/x.csv'"]
+    {
+        assert!(!psql("open-sesame", refused).status.success(), "{refused}");
+    }
+    eventually_equal("a slice reads as JSON", true, || {
+        String::from_utf8_lossy(&psql("open-sesame", "SELECT * FROM findings").stdout)
+            .contains("\"namespace\":\"shop\"")
+    });
+    // A driver prepares its statements, binds parameters and may ask for binary results.
+    let script = "import psycopg, sys\nfor binary in (False, True):\n    print(*psycopg.connect(sys.argv[1], password='open-sesame').execute(\
+        'SELECT pod, failures, started_at FROM episodes WHERE cause = %s', ['config_missing'], binary=binary).fetchone())";
+    let rows = Command::new(tools().join("venv/bin/python")).args(["-c", script, &url]).text();
+    assert_eq!(rows, "web-0 20 2026-03-01 09:00:00+00:00\n".repeat(2));
+}
