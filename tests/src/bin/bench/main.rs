@@ -3,6 +3,7 @@
 mod collectors;
 mod detection;
 mod history;
+mod readers;
 
 use clap::Parser;
 
@@ -29,6 +30,8 @@ enum Cli {
         #[arg(long, default_value_t = 2.0)]
         every_hours: f64,
     },
+    /// How reading time grows on hostile text
+    Readers,
     /// Peak memory of the node and cluster collectors
     Collectors,
     /// Time, memory and size with one and ten times the history
@@ -43,6 +46,7 @@ fn main() {
         Cli::Detection { seeds, only } => detection::faults(seeds, &only),
         Cli::Rollout { seeds } => detection::rollout(seeds),
         Cli::FalsePages { fleets, every_hours } => detection::false_pages(fleets, every_hours),
+        Cli::Readers => readers::scaling(),
         Cli::Collectors => collectors::memory(),
         Cli::History { nodes } => history::growth(nodes),
     }
