@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::cast::{Cast, driver_of};
-use super::fact::Source;
 use super::objects::When;
 use super::placing::Placed;
 use super::rows::{Episode, Observation};
@@ -293,7 +292,7 @@ fn discount_echoes(run: &Run, placed: &mut [Placed]) {
     let class = |it: &Placed| {
         (it.sighting.source, it.outcome(), it.is_wait(), it.sighting.reading.depth() == Some(Depth::Symptom))
     };
-    let mut totals: BTreeMap<((Source, Outcome, bool, bool), u64), u64> = BTreeMap::new();
+    let mut totals: BTreeMap<_, u64> = BTreeMap::new();
     run.members
         .iter()
         .map(|&index| &placed[index])

@@ -73,7 +73,7 @@ pub(crate) struct Changes {
 
 enum Classified {
     Facts(&'static str, Vec<(Vec<u64>, Fact)>, Option<Box<mountwatch_proto::Object>>),
-    Other(Body),
+    Other(Box<Body>),
 }
 
 impl Ledger {
@@ -103,16 +103,7 @@ impl Ledger {
                     self.facts_in_memory += facts.len();
                     facts.into_iter().for_each(|(names, fact)| state.add_fact(&names, fact));
                 }
-                Classified::Other(Body::Heartbeat(heartbeat)) => state.sources.add_heartbeat(time, heartbeat),
-                Classified::Other(Body::Gap(gap)) => state.sources.add_gap(cluster, time, gap),
-                Classified::Other(Body::Rejected(rejected)) => state.sources.add_rejected(time, rejected),
-                Classified::Other(Body::Listing(listing)) => {
-                    state.topology.add_listing(listing.kind, time);
-                    // Whatever was still awaited may be gone, and what was thought gone later may have gone by now.
-                    state.dirty.extend(state.working.keys());
-                    state.topology.changed_since = state.topology.changed_since.or(Some(time)).min(Some(time));
-                }
-                Classified::Other(_) => {}
+                Classified::Other(body) => state.add_status(cluster, time, *body),
             }
         }
         if self.facts_in_memory > self.most_facts_in_memory { self.spill_facts() } else { Ok(()) }
@@ -163,8 +154,8 @@ impl Ledger {
 
     /// All nodes and node plugins, if any may have changed since the last call.
     pub(crate) fn take_node_rows(&mut self) -> Option<(Vec<NodeRow>, Vec<PluginRow>)> {
-        let changed =
-            self.clusters.values_mut().fold(false, |any, it| std::mem::take(&mut it.topology.nodes_changed) || any);
+        let changed = self.clusters.values().any(|cluster| cluster.topology.nodes_changed);
+        self.clusters.values_mut().for_each(|cluster| cluster.topology.nodes_changed = false);
         let topologies = || self.clusters.iter().map(|(name, cluster)| (name, &cluster.topology));
         changed.then(|| {
             (
@@ -229,15 +220,30 @@ fn classify(time: i64, body: Body, rules: &Rules) -> Classified {
                 Some(State::Volume(_)) => ("persistentvolumes", None),
                 Some(State::Claim(_)) => ("persistentvolumeclaims", None),
                 Some(State::Attachment(_)) => ("volumeattachments", None),
-                None => return Classified::Other(Body::Object(object)),
+                None => return Classified::Other(Box::new(Body::Object(object))),
             };
             Classified::Facts(source, named(&mut Fact::from_object(time, object, rules).into_iter()), shared)
         }
-        other => Classified::Other(other),
+        other => Classified::Other(Box::new(other)),
     }
 }
 
 impl Cluster {
+    fn add_status(&mut self, cluster: &str, time: i64, body: Body) {
+        match body {
+            Body::Heartbeat(heartbeat) => self.sources.add_heartbeat(time, heartbeat),
+            Body::Gap(gap) => self.sources.add_gap(cluster, time, gap),
+            Body::Rejected(rejected) => self.sources.add_rejected(time, rejected),
+            Body::Listing(listing) => {
+                self.topology.add_listing(listing.kind, time);
+                // Whatever was still awaited may be gone, and what was thought gone later may have gone by now.
+                self.dirty.extend(self.working.keys());
+                self.topology.changed_since = self.topology.changed_since.or(Some(time)).min(Some(time));
+            }
+            Body::Event(_) | Body::Log(_) | Body::Object(_) => {}
+        }
+    }
+
     fn root(&self, mut index: u32) -> u32 {
         while let Some(parent) = self.groups[index as usize].merged_into {
             index = parent;

@@ -122,13 +122,16 @@ fn difference_counts(placed: &mut [Placed]) {
     }
 }
 
+/// The time, node, outcome and pod of a message that names its node.
+type Witness<'a> = (i64, &'a str, Outcome, Option<usize>);
+
 /// The controller's log names a node and no pod, its events a pod and no node, and a driver neither.
 fn infer_nodes<'a>(placed: &mut [Placed<'a>], cast: &Cast<'a>) {
     let needs_node = |it: &Placed| matches!(it.operation, Operation::Attach | Operation::Detach);
     if !placed.iter().any(|it| needs_node(it) && it.node.is_empty()) {
         return;
     }
-    let mut known: HashMap<&str, Vec<(i64, &str, Outcome, Option<usize>)>> = HashMap::new();
+    let mut known: HashMap<&str, Vec<Witness>> = HashMap::new();
     for it in placed.iter().filter(|it| needs_node(it) && !it.node.is_empty()) {
         known.entry(it.volume).or_default().push((it.time, it.node, it.outcome(), it.pod));
     }
@@ -137,9 +140,8 @@ fn infer_nodes<'a>(placed: &mut [Placed<'a>], cast: &Cast<'a>) {
         let after = others.partition_point(|other| other.0 < it.time);
         let around = &others[after.saturating_sub(4)..others.len().min(after + 4)];
         // Another pod's message says nothing of this pod's node: they may be rivals for the volume.
-        let is_copy = |other: &&(i64, &str, Outcome, Option<usize>)| {
-            other.3.is_none() && other.2 == it.outcome() && (other.0 - it.time).abs() <= 2 * SECOND
-        };
+        let is_copy =
+            |other: &&Witness| other.3.is_none() && other.2 == it.outcome() && (other.0 - it.time).abs() <= 2 * SECOND;
         around
             .iter()
             .filter(|other| it.pod.is_none() || is_copy(other))

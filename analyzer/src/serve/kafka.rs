@@ -153,7 +153,9 @@ impl Ingester {
 
     fn committed(&self, partitions: impl Iterator<Item = i32>) -> Result<Vec<i64>> {
         let mut list = TopicPartitionList::new();
-        partitions.for_each(|partition| drop(list.add_partition(&self.topic, partition)));
+        for partition in partitions {
+            list.add_partition(&self.topic, partition);
+        }
         let list = self.consumer.committed_offsets(list, REQUEST_TIMEOUT)?;
         let offsets = list
             .elements()

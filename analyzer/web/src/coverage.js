@@ -185,7 +185,7 @@ function inputLimits({ coverage, totals }, clusters) {
   const unlogged = totals.nodes - totals.nodes_with_logs;
   if (unlogged > 0 && !isMissingEverywhere("logs")) {
     limits.push([
-      `Cannot show unmount errors and waits on ${figure(unlogged)} of the fleet's ${counted(totals.nodes, "node")} with volumes: no kubelet log.`,
+      `Cannot show unmount errors and waits on ${figure(unlogged)} of the fleet's ${counted(totals.nodes, "node")} with volumes: no log line from them.`,
     ]);
   }
   if (totals.undetermined > 0) {

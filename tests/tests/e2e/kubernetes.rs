@@ -110,7 +110,9 @@ fn injected_faults_become_episodes_whatever_befalls_the_collector() {
     let first = attachment_of(&lab, "pv-db-0");
     wait_for_event(&lab, "late-secret", "FailedMount");
     let knows_the_node = "SELECT DISTINCT cluster FROM nodes WHERE node = 'cloud-node'";
-    eventually_equal("all have seen the old version", [2, 1], || [&store, &embedded].map(|it| stored(knows_the_node, it.path()).len()));
+    eventually_equal("all have seen the old version", [2, 1], || {
+        [&store, &embedded].map(|it| stored(knows_the_node, it.path()).len())
+    });
     drop(disturbed);
     patch_status(
         &lab,

@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 use super::slice_search::{Found, Leaves, NO_VALUE, search};
 
 const MOST_DIMENSIONS: usize = 16;
-const NUMBERS: [(&str, fn(&Found) -> f64); 5] = [
+type Figure = fn(&Found) -> f64;
+const NUMBERS: [(&str, Figure); 5] = [
     ("evidence", |it| it.evidence),
     ("bad", |it| it.inside.bad),
     ("total", |it| it.inside.total),

@@ -27,7 +27,7 @@ enum Cli {
         /// Each runs for two days
         #[arg(long, default_value_t = 46)]
         fleets: u64,
-        #[arg(long, default_value_t = 2.0)]
+        #[arg(long, default_value_t = 4.0)]
         every_hours: f64,
     },
     /// How reading time grows on hostile text

@@ -32,7 +32,8 @@ pub(crate) fn scaling() {
     println!("| Repeated text | 50 kB, ms | 200 kB, ms | Ratio (4 is linear) |\n|---|---|---|---|");
     for (opening, repeated) in SHAPES {
         let time = |bytes: usize| {
-            std::fs::write(&path, format!("{opening}{}\n", repeated.repeat(bytes / repeated.len()))).expect("the file can be written");
+            std::fs::write(&path, format!("{opening}{}\n", repeated.repeat(bytes / repeated.len())))
+                .expect("the file can be written");
             let once = |_| {
                 let began = Instant::now();
                 // A refusal is as good an outcome here as a reading.
