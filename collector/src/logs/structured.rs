@@ -4,6 +4,7 @@ use mountwatch_proto::{Attribute, LogLine};
 use serde_json::{Map, Value};
 
 use crate::clock::Stamp;
+use crate::pattern::pattern;
 
 const MAX_ATTRIBUTES: usize = 32;
 
@@ -38,7 +39,8 @@ fn pairs(mut text: &str) -> (Vec<Attribute>, &str) {
             let (value, rest) = unquote(rest);
             (Value::String(value), rest)
         } else if let Some(block) = rest.strip_prefix("<\n") {
-            let (lines, rest) = block.split_once("\n >").or_else(|| block.split_once("\n>")).unwrap_or((block, ""));
+            let end = pattern!(r"\n ?>").find(block).map_or(block.len()..block.len(), |found| found.range());
+            let (lines, rest) = (&block[..end.start], &block[end.end..]);
             (Value::String(lines.trim_start().replace("\n\t", "\n")), rest)
         } else if rest.starts_with(['{', '[']) {
             match json.next() {
@@ -179,4 +181,16 @@ fn entry(mut attributes: Vec<Attribute>, stamp: Option<Stamp>) -> Option<Entry> 
 fn take(attributes: &mut Vec<Attribute>, key: &str) -> Option<String> {
     let at = attributes.iter().position(|attribute| attribute.key == key)?;
     Some(attributes.remove(at).value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Searching the whole text for one form of closer before trying the other would be quadratic.
+    #[test]
+    fn a_block_value_ends_at_its_first_closer_whether_or_not_it_kept_its_indent() {
+        let (_, attributes) = split("\"m\" a=<\n\tone\n\ttwo\n> b=<\n\tthree\n >".to_owned());
+        assert_eq!(attributes.iter().map(|it| it.value.as_str()).collect::<Vec<_>>(), ["one\ntwo", "three"]);
+    }
 }

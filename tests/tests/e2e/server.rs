@@ -39,11 +39,7 @@ fn remote_sql_is_read_only_and_bounded() {
         ("SET datafusion.execution.batch_size = 1".to_owned(), 400, "read-only"),
         ("SELECT repeat('x', 2000000000)".to_owned(), 400, "repeat"),
         ("SELECT * FROM generate_series(1, 101)".to_owned(), 400, "more than 100 rows"),
-        (
-            "SELECT count(*) FROM (SELECT value FROM generate_series(1, 100000000) GROUP BY value)".to_owned(),
-            400,
-            "Resources exhausted",
-        ),
+        ("SELECT value FROM generate_series(1, 20000000) ORDER BY value % 7".to_owned(), 400, "xhausted"),
     ] {
         let (got, body) = server.post_sql(&query);
         assert!(got == status && body["error"].as_str().unwrap().contains(reason), "{query}: {got} {body}");

@@ -24,7 +24,7 @@ fn mebibytes(path: &Path) -> f64 {
 
 pub(crate) fn growth(nodes: usize) {
     println!(
-        "| Days | Episodes | JSON, MiB | Records, MiB | Whole store, MiB | Start-up, s | One evaluation, s | Peak memory, MiB |\n|---|---|---|---|---|---|---|---|"
+        "| Days | Episodes | JSON, MiB | Store, MiB | Start-up, s | One evaluation, s | Peak memory, MiB |\n|---|---|---|---|---|---|---|"
     );
     for days in [1.0, 10.0] {
         let (files, store, port) = (scratch(), scratch(), free_ports());
@@ -72,9 +72,9 @@ pub(crate) fn growth(nodes: usize) {
         let next = eventually("it has evaluated again", || duration().filter(|&it| it != first).ok_or(()));
         let (memory, episodes) =
             (server.peak_memory(), sql("SELECT count(*) AS n FROM episodes", &["--store", text_of(store.path())]));
-        let (json, records) = (mebibytes(files.path()), mebibytes(&store.path().join("records")));
+        let json = mebibytes(files.path());
         println!(
-            "| {days} | {} | {json:.0} | {records:.1} | {size:.1} | {:.1} | {next:.2} | {memory:.0} |",
+            "| {days} | {} | {json:.0} | {size:.1} | {:.1} | {next:.2} | {memory:.0} |",
             episodes[0]["n"],
             start_up.as_secs_f64()
         );
