@@ -138,9 +138,9 @@ fn a_killed_import_can_be_repeated() {
         "episodes/_delta_log/00000000000000000001.json",
     ] {
         let _running = Process::start(&mut command);
-        while !store.path().join(reached).exists() {
-            std::thread::yield_now();
-        }
+        // Far finer than `eventually`, to land the kill close to each step.
+        let mut looks = (0..180_000).map(|_| std::thread::sleep(std::time::Duration::from_millis(1)));
+        assert!(looks.any(|()| store.path().join(reached).exists()), "the import never wrote {reached}");
     }
     command.text();
     assert!(stored(ALL_EPISODES, store.path()) == sql(ALL_EPISODES, &["--input", text_of(&files), "--cluster=prod-0"]));
