@@ -190,7 +190,7 @@ mod tests {
     /// Searching the whole text for one form of closer before trying the other would be quadratic.
     #[test]
     fn a_block_value_ends_at_its_first_closer_whether_or_not_it_kept_its_indent() {
-        let (_, attributes) = split("\"m\" a=<\n\tone\n\ttwo\n> b=<\n\tthree\n >".to_owned());
+        let (_, attributes) = split(String::from("\"m\" a=<\n\tone\n\ttwo\n> b=<\n\tthree\n >"));
         assert_eq!(attributes.iter().map(|it| it.value.as_str()).collect::<Vec<_>>(), ["one\ntwo", "three"]);
     }
 }
