@@ -1,23 +1,8 @@
-use std::hash::{Hash, Hasher};
+use std::hash::{BuildHasher, Hash};
 
-/// Collects bytes for one hash call: XXH3's streaming state is slow to set up for short keys.
-struct Bytes(Vec<u8>);
-
-impl Hasher for Bytes {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(&self.0)
-    }
-}
-
-/// A hash for use within one process. The standard library may feed it differently in another build.
+/// A hash for use within one process. Another build may give another.
 pub(crate) fn hash_of(value: impl Hash) -> u64 {
-    let mut bytes = Bytes(Vec::with_capacity(256));
-    value.hash(&mut bytes);
-    bytes.finish()
+    foldhash::quality::FixedState::default().hash_one(value)
 }
 
 /// An id that users see and that every release derives alike.

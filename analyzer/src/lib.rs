@@ -18,6 +18,7 @@ mod hash;
 mod output;
 mod query;
 mod serve;
+mod spill;
 mod store;
 mod time;
 

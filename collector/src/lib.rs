@@ -29,7 +29,9 @@ pub use files::{ReadOptions, ReadSummary, read, read_message};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::main;
-    pub use crate::cli::process::{exit_code, log_filter, parse_arguments, printable, stop_signal};
+    pub use crate::cli::process::{
+        backoff, exit_code, log_filter, parse_arguments, print_completions, printable, stop_signal,
+    };
     pub use crate::kafka::KafkaOptions;
     pub use crate::live::cluster::Cluster;
 }

@@ -1,4 +1,5 @@
 -- The smallest slice of the fleet in which an excess of failures concentrates.
+-- survey:
 -- needs: step_trials step_hotspots
 WITH ranked AS (
   SELECT *,

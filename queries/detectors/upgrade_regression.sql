@@ -1,4 +1,5 @@
 -- A new version on which episodes fail, hang or slow down more than on older ones.
+-- survey:
 -- needs: step_version_order step_regressions
 SELECT
   concat_ws('|', s.names, r.basis) AS id,

@@ -3,7 +3,9 @@
 -- kept:
 -- needs: step_version_order
 WITH recent AS (
-  SELECT *, to_unixtime(started_at) / CAST(greatest($upgrade_block, 1) AS BIGINT) AS stretch FROM step_trials WHERE started_at >= $upgrades_from
+  SELECT t.* FROM step_rollout_hours h RIGHT SEMI JOIN (
+    SELECT *, to_unixtime(started_at) / CAST(greatest($upgrade_block, 1) AS BIGINT) AS stretch FROM step_trials WHERE started_at >= $upgrades_from
+  ) t ON t.cluster = h.cluster AND t.stretch / 2 = h.wide_stretch
 ), usual AS (
   -- The best day's median, which a slow version cannot raise by taking over the fleet.
   SELECT operation, driver, min(typical) AS typical

@@ -80,6 +80,11 @@ impl Process {
         })
     }
 
+    /// A path as it sees it, from within its mount namespace.
+    pub fn view_of(&self, path: &Path) -> PathBuf {
+        format!("/proc/{}/root{}", self.child.id(), path.display()).into()
+    }
+
     pub fn signal(&self, name: &str) {
         Command::new("kill").args(["-s", name, &self.child.id().to_string()]).text();
     }

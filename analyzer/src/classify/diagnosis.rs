@@ -1,9 +1,9 @@
 //! From an error's text to its cause, the provider's code, a signature and a line of evidence.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
+use foldhash::HashMap;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 

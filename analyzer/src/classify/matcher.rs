@@ -1,9 +1,9 @@
 //! Finds the best cause rule for a text in one pass over it.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::Operation;
@@ -49,7 +49,7 @@ pub(super) struct Matcher {
 
 impl Matcher {
     pub(super) fn new(rules: Vec<Rule>) -> Self {
-        let (mut ids, mut fragments, mut patterns) = (HashMap::new(), Vec::new(), Vec::<Vec<Pattern>>::new());
+        let (mut ids, mut fragments, mut patterns) = (HashMap::default(), Vec::new(), Vec::<Vec<Pattern>>::new());
         for (index, rule) in rules.iter().enumerate() {
             for (position, text) in rule.patterns().enumerate() {
                 let mut id_of = |fragment: &str| {
@@ -69,7 +69,7 @@ impl Matcher {
 
     /// The cause of the heaviest rule that matches, and where. Of equals, the last in the text is the deepest.
     pub(super) fn best(&self, operation: Operation, text: &str) -> Option<(&str, Range<usize>)> {
-        let mut found: HashMap<usize, Vec<Range<usize>>> = HashMap::new();
+        let mut found: HashMap<usize, Vec<Range<usize>>> = HashMap::default();
         for hit in self.searcher.find_overlapping_iter(&text.to_ascii_lowercase()) {
             found.entry(hit.pattern().as_usize()).or_default().push(hit.range());
         }

@@ -9,7 +9,6 @@ macro_rules! words {
         pub(crate) enum $name { $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)* }
 
         impl $name {
-            #[allow(dead_code)]
             pub(crate) fn word(self) -> &'static str {
                 match self { $(Self::$variant => $word,)* }
             }
@@ -43,36 +42,34 @@ words! {
     }
 }
 
-words! {
-    /// How much a cause explains, least first.
-    Depth {
-        Symptom = "symptom",
-        Generic = "generic",
-        Specific = "specific",
-    }
+/// How much a cause explains, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Depth {
+    Symptom,
+    Generic,
+    Specific,
 }
 
-words! {
-    /// What a message does to an episode; `rules/statements.toml` explains each.
-    #[derive(Default)]
-    Role {
-        /// A failure starts one, a success starts and ends one, and progress does neither.
-        #[default]
-        Whole = "whole",
-        Begins = "begins",
-        Ends = "ends",
-        Step = "step",
-    }
+/// What a message does to an episode; `rules/statements.toml` explains each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// A failure starts one, a success starts and ends one, and progress does neither.
+    #[default]
+    Whole,
+    Begins,
+    Ends,
+    Step,
 }
 
-words! {
-    /// Whose fault a cause normally is, and so how widely one incident reaches.
-    #[derive(Default)]
-    Scope {
-        #[default]
-        Fleet = "fleet",
-        Namespace = "namespace",
-    }
+/// Whose fault a cause normally is, and so how widely one incident reaches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scope {
+    #[default]
+    Fleet,
+    Namespace,
 }
 
 words! {

@@ -40,9 +40,18 @@ pub(super) struct Input {
 
 /// How much of a store the views hold if the user does not say. Findings are always of its last day.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum StoreDefault {
+pub(super) enum StoreUse {
     LastDay,
     Everything,
+    /// Everything, from the stored tables even if they are behind: another machine is to read them.
+    #[cfg(feature = "ballista")]
+    FilesOnly,
+}
+
+impl StoreUse {
+    fn may_fold(self) -> bool {
+        matches!(self, Self::LastDay | Self::Everything)
+    }
 }
 
 impl Input {
@@ -51,7 +60,7 @@ impl Input {
     }
 
     /// A session on the input, and what the user should know about how it was read.
-    pub(super) async fn open(&self, paths: &[PathBuf], default: StoreDefault) -> Result<(Session, Vec<String>)> {
+    pub(super) async fn open(&self, paths: &[PathBuf], usage: StoreUse) -> Result<(Session, Vec<String>)> {
         ensure!(
             paths.is_empty() || self.store.is_none(),
             "give files or --store, not both; `mountwatch import` adds files to a store"
@@ -60,7 +69,8 @@ impl Input {
         let at = self.read.at.map(|at| at.as_microsecond());
         let (snapshot, at) = match &self.store {
             Some(store) => {
-                (evaluate::read_store(&Store::open(store).await?, knowledge.rules.clone(), at, &mut notes).await?, at)
+                let (store, rules) = (Store::open(store).await?, knowledge.rules.clone());
+                (evaluate::read_store(&store, rules, at, usage.may_fold(), &mut notes).await?, at)
             }
             None if paths.is_empty() && !self.live => (Snapshot::default(), at),
             None => {
@@ -71,7 +81,7 @@ impl Input {
                     .unwrap_or_else(|| "default".to_owned());
                 let listed = if self.live { list_cluster(&mut notes).await? } else { Vec::new() };
                 let at = at.or(self.live.then(time::now));
-                let mut fold = Fold::new(knowledge.rules.clone(), at);
+                let fold = Fold::new(knowledge.rules.clone(), at);
                 fold.add(&cluster, listed)?;
                 if !paths.is_empty() {
                     notes.extend(read_files(paths, &self.read, async |records| fold.add(&cluster, records)).await?);
@@ -82,7 +92,7 @@ impl Input {
         let as_of = at.unwrap_or_else(|| evaluate::default_time(&snapshot.coverage));
         let since = self.since.map(|since| as_of - time::micros(since).min(100 * 365 * DAY));
         let findings_from = since.or(self.store.is_some().then_some(as_of - DAY));
-        let views_from = if default == StoreDefault::LastDay { findings_from } else { since };
+        let views_from = if usage == StoreUse::LastDay { findings_from } else { since };
         let scope = Scope { as_of, views_from, findings_from, expects_data: self.store.is_some() };
         Ok((Session::new(Arc::new(snapshot), scope, knowledge, Arc::default())?, notes))
     }

@@ -13,8 +13,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
-use mountwatch_collector::internal::{exit_code, parse_arguments, printable};
+use clap::{Parser, Subcommand};
+use mountwatch_collector::internal::{exit_code, parse_arguments, print_completions, printable};
 
 use crate::classify::Rules;
 use crate::query::{Knowledge, Library, STACK_BYTES};
@@ -136,11 +136,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Import(args) => args.run().await,
         Command::Rebuild(args) => args.run().await,
         Command::Serve { options, knowledge } => serve::run(*options, knowledge.load()?).await,
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "mountwatch", &mut script);
-            print(script)
-        }
+        Command::Completions { shell } => print_completions::<Cli>(shell),
     }
     .map(|()| ExitCode::SUCCESS)
 }

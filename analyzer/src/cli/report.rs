@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::input::{Input, StoreDefault};
+use super::input::{Input, StoreUse};
 use super::{print, print_notes};
 use crate::output::{self, Report};
 use crate::query::Severity;
@@ -42,7 +42,7 @@ impl Args {
             );
             self.paths.push("-".into());
         }
-        let (session, notes) = self.input.open(&self.paths, StoreDefault::LastDay).await?;
+        let (session, notes) = self.input.open(&self.paths, StoreUse::LastDay).await?;
         print_notes(&notes);
         let report = Report::of(&session, notes).await?;
         let failed = self.fail_on.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::input::{Input, StoreDefault};
+use super::input::{Input, StoreUse};
 use super::{print, print_notes, prompt};
 use crate::output::{RowFormat, write_rows};
 use crate::query::{Library, Session};
@@ -16,13 +16,24 @@ struct Common {
     /// How to print the rows
     #[arg(long, value_enum, default_value_t = RowFormat::Table)]
     format: RowFormat,
+    /// Run the query on this Ballista scheduler's cluster, such as df://scheduler:50050
+    #[cfg(feature = "ballista")]
+    #[arg(long, value_name = "URL", requires = "store", conflicts_with = "at", value_parser = crate::query::parse_scheduler)]
+    ballista: Option<url::Url>,
     #[command(flatten)]
     input: Input,
 }
 
 impl Common {
     async fn open(&self) -> Result<Session> {
-        let (session, notes) = self.input.open(&self.paths, StoreDefault::Everything).await?;
+        #[cfg(feature = "ballista")]
+        if let Some(scheduler) = &self.ballista {
+            let (mut session, notes) = self.input.open(&self.paths, StoreUse::FilesOnly).await?;
+            print_notes(&notes);
+            session.scheduler = Some(scheduler.clone());
+            return Ok(session);
+        }
+        let (session, notes) = self.input.open(&self.paths, StoreUse::Everything).await?;
         print_notes(&notes);
         Ok(session)
     }

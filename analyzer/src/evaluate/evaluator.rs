@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tracing::{Instrument, debug_span};
 
 use super::{State, as_stored};
 use crate::classify::Rules;
-use crate::fold::{Ledger, Rows, Table, Tabular};
+use crate::fold::{Ledger, Rows};
 use crate::query::Snapshot;
 use crate::store::{Derived, Records, Store};
 use crate::time;
@@ -64,31 +65,49 @@ impl Evaluator {
         })
     }
 
+    /// Folds the new records and uploads the rows, which no reader sees yet.
+    pub(crate) async fn prepare(&mut self) -> Result<()> {
+        self.read_records().await?;
+        self.fold().await?;
+        self.derived.upload().instrument(debug_span!("upload")).await
+    }
+
+    #[tracing::instrument(level = "debug", skip_all)]
+    async fn read_records(&mut self) -> Result<()> {
+        for file in self.records.files_since(self.read_version).await? {
+            self.records.read_into(&file, &self.ledger).await?;
+        }
+        self.read_version = Some(self.records.version());
+        Ok(())
+    }
+
+    #[tracing::instrument(level = "debug", skip_all)]
+    async fn fold(&mut self) -> Result<()> {
+        let mut has_changed = false;
+        while let Some(changes) = self.ledger.fold_some(false, |rows| Rows::batches(&[&rows]))? {
+            has_changed = true;
+            self.derived.change_settled(changes.settled.into_flattened(), changes.retracted).await?;
+        }
+        let mut working = self.ledger.take_node_batches();
+        if has_changed {
+            // The empty batches clear the tables that have no working rows left.
+            working
+                .extend(Rows::batches(&[]).into_iter().chain(self.ledger.working_rows(Rows::batches).into_flattened()));
+        }
+        self.derived.replace_working(working).await
+    }
+
+    /// Takes the place of the evaluator that went on working while this one was prepared.
+    pub(crate) fn succeed(&mut self, earlier: Self) {
+        self.state = earlier.state;
+        self.derived.succeed(earlier.derived);
+    }
+
     /// Folds the new records and commits the tables. After an error, start a new evaluator.
     #[tracing::instrument(skip_all)]
     pub(crate) async fn catch_up(&mut self) -> Result<Snapshot> {
-        for file in self.records.files_since(self.read_version).await? {
-            self.records.read(&file, |cluster, records| self.ledger.add(cluster, records)).await?;
-        }
-        self.read_version = Some(self.records.version());
-        let mut has_changed = false;
-        while let Some(changes) = self.ledger.fold_some()? {
-            has_changed = true;
-            self.derived.retract(changes.retracted);
-            for (table, batch) in Rows::batches(&[&changes.settled]) {
-                self.derived.add_settled(table, &batch).await?;
-            }
-        }
-        if has_changed {
-            for (table, batch) in Rows::batches(&self.ledger.working_rows()) {
-                self.derived.replace_working(table, &batch).await?;
-            }
-        }
-        if let Some((nodes, plugins)) = self.ledger.take_node_rows() {
-            self.derived.replace_working(Table::Nodes, &Tabular::batch_of(&nodes)).await?;
-            self.derived.replace_working(Table::Plugins, &Tabular::batch_of(&plugins)).await?;
-        }
-        self.derived.commit().await?;
+        self.prepare().await?;
+        self.derived.commit().instrument(debug_span!("commit")).await?;
         (self.state.records_version, self.state.coverage) = (self.read_version, self.ledger.coverage());
         Ok(as_stored(&self.store, self.derived.files()?, &self.state))
     }

@@ -1,31 +1,29 @@
 //! Reads a store without changing it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Result;
-use url::Url;
+use anyhow::{Result, ensure};
 
 use super::{Fold, State};
 use crate::classify::Rules;
-use crate::fold::Table;
 use crate::query::{Data, Snapshot};
-use crate::store::{Derived, Records, Store};
+use crate::store::{Derived, Files, Records, Store};
 use crate::time;
 
 /// Up to this size, folding all records again takes a few seconds at most.
 const QUICK_REPLAY_BYTES: i64 = 32 * 1024 * 1024;
 
-pub(crate) fn as_stored(store: &Store, files: BTreeMap<Table, Vec<Url>>, state: &State) -> Snapshot {
+pub(crate) fn as_stored(store: &Store, files: Files, state: &State) -> Snapshot {
     let tables = files.into_iter().map(|(table, files)| (table, Data::Files(files))).collect();
-    Snapshot { tables, coverage: state.coverage.clone(), objects: Some(store.objects()), findings: None }
+    Snapshot { tables, coverage: state.coverage.clone(), objects: Some(store.objects()), ..Snapshot::default() }
 }
 
-/// The derived tables if they are current, else the records folded anew if that is feasible.
+/// The derived tables if they are current, else the records folded anew if that is allowed and feasible.
 pub(crate) async fn read_store(
     store: &Store,
     rules: Arc<Rules>,
     at: Option<i64>,
+    may_fold: bool,
     notes: &mut Vec<String>,
 ) -> Result<Snapshot> {
     let state = State::load(store).await?;
@@ -33,7 +31,8 @@ pub(crate) async fn read_store(
     let has_same_rules = state.rules_hash == rules.hash();
     let is_current = has_same_rules && state.records_version == Some(records.version());
     let is_quick = state.expired_before.is_none() && records.bytes()? < QUICK_REPLAY_BYTES;
-    if at.is_none() && state.records_version.is_some() && (is_current || !is_quick) {
+    ensure!(may_fold || state.records_version.is_some(), "the store has no episodes yet; run `mountwatch rebuild`");
+    if at.is_none() && state.records_version.is_some() && (is_current || !is_quick || !may_fold) {
         if !has_same_rules {
             notes.push("the stored episodes were made with other rules; `mountwatch rebuild` applies these".to_owned());
         } else if !is_current && state.lease_until < time::now() {
@@ -45,9 +44,9 @@ pub(crate) async fn read_store(
     if let Some(expired) = state.expired_before {
         notes.push(format!("--at uses raw records, and those from before {} have expired", time::timestamp(expired)));
     }
-    let mut fold = Fold::new(rules, at);
+    let fold = Fold::new(rules, at);
     for file in records.files_since(None).await? {
-        records.read(&file, |cluster, records| fold.add(cluster, records)).await?;
+        records.read_into(&file, &fold.0).await?;
     }
     fold.finish()
 }

@@ -1,10 +1,12 @@
 //! The objects of a group, and the aliases between a pod's volume name, claim, PV and handle.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use mountwatch_proto::{Attachment, Claim, PodVolume, Volume, object::State};
 
-use super::fact::{Fact, short_handle};
+use super::fact::Fact;
+use super::names::short_handle;
 use super::objects::{Life, lives, prefer_identified};
 use super::pods::{PodLife, Pods, same_namespace};
 use super::rows::VolumeRow;
@@ -38,14 +40,14 @@ impl<'a> Cast<'a> {
             pods: Pods::new(facts, topology),
             attachments_by_name: attachments.iter().map(|life| (life.meta.name.as_str(), life.state)).collect(),
             attachments,
-            claims: HashMap::new(),
-            claim_names: HashMap::new(),
+            claims: HashMap::default(),
+            claim_names: HashMap::default(),
             volumes: lives_of!("PersistentVolume", Volume)
                 .into_iter()
                 .map(|life| (life.meta.name.as_str(), life))
                 .collect(),
-            volumes_by_claim: HashMap::new(),
-            volumes_by_handle: HashMap::new(),
+            volumes_by_claim: HashMap::default(),
+            volumes_by_handle: HashMap::default(),
         };
         for life in lives_of!("PersistentVolumeClaim", Claim) {
             cast.claim_names.insert(&life.meta.uid, (&life.meta.namespace, &life.meta.name));

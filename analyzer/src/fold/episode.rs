@@ -1,6 +1,8 @@
 //! Turns runs into episode rows, and messages into observation rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::cast::{Cast, driver_of};
 use super::objects::When;
@@ -24,7 +26,7 @@ fn quiet_after(operation: Operation) -> i64 {
 
 pub(super) fn write(runs: &[Run], placed: &mut [Placed], cast: &Cast, context: Context, folded: &mut Folded) {
     let mut owners: Vec<Option<usize>> = vec![None; placed.len()];
-    let mut repeats: HashMap<String, u32> = HashMap::new();
+    let mut repeats: HashMap<String, u32> = HashMap::default();
     for run in runs {
         let mut episode = describe(run, placed, cast, context);
         let nth = repeats.entry(episode.id.clone()).and_modify(|nth| *nth += 1).or_default();
@@ -160,7 +162,7 @@ fn counted<'p, 'a>(run: &Run, placed: &'p [Placed<'a>]) -> Vec<&'p Placed<'a>> {
 /// How it went.
 fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
     let failures = counted(run, placed);
-    let mut tallies: HashMap<u64, u64> = HashMap::new();
+    let mut tallies: HashMap<u64, u64> = HashMap::default();
     failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
     episode.failures = tallies.into_values().max().unwrap_or(0);
     let telling = failures.iter().max_by_key(|it| {

@@ -1,28 +1,34 @@
 //! Folds records into episodes. The result is a function of the set of records: their order, their
 //! batching and any repeats change nothing.
 //!
-//! Facts that share a name form a group ([`ledger`]). Each group is folded by itself: its objects
-//! and aliases are resolved ([`cast`]), its messages are counted ([`placing`]) and cut into runs
-//! ([`runs`]), and each run becomes an episode ([`episode`]).
+//! Records are classified ([`intake`]), and facts that share a name form a group ([`groups`]). Each
+//! group is folded by itself: its objects and aliases are resolved ([`cast`]), its messages are counted
+//! ([`placing`]) and cut into runs ([`runs`]), and each run becomes an episode ([`episode`]).
 
 mod cast;
+mod cluster;
 mod coverage;
 mod episode;
 mod fact;
+mod groups;
+mod intake;
 mod ledger;
+mod names;
 mod objects;
+mod packing;
 mod placing;
 mod pods;
 mod rows;
 mod runs;
-mod spill;
+mod tables;
 mod timeline;
 mod topology;
 mod waits;
 
-pub(crate) use self::coverage::{Coverage, Watermark};
-pub(crate) use self::ledger::{Ledger, Retraction};
-pub(crate) use self::rows::{Rows, Table, Tabular};
+pub(crate) use self::coverage::Coverage;
+pub(crate) use self::ledger::Ledger;
+pub(crate) use self::rows::{RowId, Rows};
+pub(crate) use self::tables::{Table, Tabular};
 
 use self::cast::Cast;
 use self::fact::Fact;

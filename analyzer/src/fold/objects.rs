@@ -87,7 +87,7 @@ fn life<'a, T>(versions: Vec<(i64, &'a Object, &'a T)>, kind: &str, topology: &T
 
 /// A table's row adds nothing to the same object in full.
 pub(super) fn prefer_identified<T>(mut lives: Vec<Life<'_, T>>) -> Vec<Life<'_, T>> {
-    let identified: std::collections::HashSet<_> =
+    let identified: foldhash::HashSet<_> =
         lives.iter().filter(|life| !life.meta.uid.is_empty()).map(|life| &life.meta.name).collect();
     lives.retain(|life| !life.meta.uid.is_empty() || !identified.contains(&life.meta.name));
     lives

@@ -1,6 +1,6 @@
 //! Ties each message to its pod, volume, claim and node, and turns cumulative counts into new occurrences.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::cast::Cast;
 use super::fact::{Fact, Sighting, Source};
@@ -99,7 +99,7 @@ fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Pla
 
 /// An event is sent whole on every update, so each version adds only what its count gained.
 fn difference_counts(placed: &mut [Placed]) {
-    let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::new();
+    let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::default();
     for item in placed.iter_mut().filter(|it| it.sighting.source == Source::Event) {
         let Sighting { origin: name, reading, .. } = item.sighting;
         let key = if name.is_empty() {
@@ -131,7 +131,7 @@ fn infer_nodes<'a>(placed: &mut [Placed<'a>], cast: &Cast<'a>) {
     if !placed.iter().any(|it| needs_node(it) && it.node.is_empty()) {
         return;
     }
-    let mut known: HashMap<&str, Vec<Witness>> = HashMap::new();
+    let mut known: HashMap<&str, Vec<Witness>> = HashMap::default();
     for it in placed.iter().filter(|it| needs_node(it) && !it.node.is_empty()) {
         known.entry(it.volume).or_default().push((it.time, it.node, it.outcome(), it.pod));
     }

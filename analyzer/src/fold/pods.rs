@@ -1,8 +1,7 @@
 //! Works out which pods there were. Sources name a pod by UID, by name or by both, and a
 //! StatefulSet reuses its names.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use mountwatch_proto::{Pod, PodVolume, object::State};
 
 use super::fact::Fact;
@@ -188,7 +187,7 @@ impl<'a> Pods<'a> {
 
     fn retire_replaced(&mut self) {
         for namesakes in self.by_name.values() {
-            let mut next_start = HashMap::new();
+            let mut next_start = HashMap::default();
             for &index in namesakes.iter().rev() {
                 let pod = &mut self.all[index];
                 let successor = next_start.insert(pod.namespace, pod.start).filter(|&start| start > pod.start);

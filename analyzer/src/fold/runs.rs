@@ -1,6 +1,8 @@
 //! What makes an episode of each operation: its key, and what objects say of its start and end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 
 use super::cast::Cast;
 use super::fact::Source;
@@ -81,7 +83,7 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
 
 /// The pods that use each volume on each node.
 fn users_of_volumes<'a>(cast: &Cast<'a>) -> HashMap<(&'a str, &'a str), Vec<usize>> {
-    let mut users: HashMap<_, Vec<_>> = HashMap::new();
+    let mut users: HashMap<_, Vec<_>> = HashMap::default();
     for (index, pod) in cast.pods.all.iter().enumerate().filter(|(_, pod)| !pod.node.is_empty()) {
         for volume in pod.volumes().iter().filter_map(|entry| cast.volume_behind(pod, entry)) {
             users.entry((volume, short_name(pod.node))).or_default().push(index);
@@ -205,7 +207,7 @@ fn from_attachment<'a>(key: Key<'a>, index: usize, cast: &Cast) -> Run<'a> {
 
 /// A mount that works leaves no event. The pod's status shows it, and shows one that hangs in silence.
 fn add_mounts_of_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed], cast: &Cast<'a>) {
-    let mut by_pod: HashMap<usize, Vec<usize>> = HashMap::new();
+    let mut by_pod: HashMap<usize, Vec<usize>> = HashMap::default();
     for (index, run) in runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Attach | Mount)) {
         run.pods.iter().for_each(|&pod| by_pod.entry(pod).or_default().push(index));
     }

@@ -108,12 +108,11 @@ fn log(time: i64, caller: &str, message: &str) -> Record {
 /// The episodes of these records, oldest first.
 fn episodes(records: Vec<Record>) -> Vec<Episode> {
     let mut ledger = Ledger::new(RULES.clone(), None);
-    ledger.add("test", records).unwrap();
+    ledger.add(records.into_iter().map(|record| Ok(("test", record)))).unwrap();
     let mut rows = Rows::default();
-    while let Some(changes) = ledger.fold_some().unwrap() {
-        rows.append(changes.settled);
+    while let Some(changes) = ledger.fold_some(true, |rows| rows).unwrap() {
+        changes.settled.into_iter().for_each(|settled| rows.append(settled));
     }
-    rows.episodes.extend(ledger.working_rows().iter().flat_map(|rows| rows.episodes.iter().cloned()));
     rows.episodes.sort_by_key(|episode| (episode.started_at, episode.operation));
     rows.episodes
 }
@@ -203,21 +202,21 @@ fn any_record() -> impl Strategy<Value = Record> {
 }
 
 /// The identities of all rows, after folding whenever a batch has been added.
-fn rows_after(batches: &[&[Record]], most_facts_in_memory: usize) -> Vec<(Table, i64)> {
-    let mut ledger = Ledger::new(RULES.clone(), None);
-    ledger.most_facts_in_memory = most_facts_in_memory;
-    let mut settled: HashMap<Retraction, usize> = HashMap::new();
+fn rows_after(batches: &[&[Record]], most_bytes_in_memory: usize) -> Vec<(Table, i64)> {
+    let mut ledger = Ledger::spilling_beyond(most_bytes_in_memory, RULES.clone(), None);
+    let mut settled: HashMap<RowId, usize> = HashMap::new();
     for batch in batches {
-        ledger.add("test", batch.to_vec()).unwrap();
-        while let Some(changes) = ledger.fold_some().unwrap() {
+        ledger.add(batch.iter().map(|record| Ok(("test", record.clone())))).unwrap();
+        while let Some(changes) = ledger.fold_some(false, |rows| rows).unwrap() {
             changes
                 .retracted
                 .iter()
                 .for_each(|row| assert!(settled.remove(row).is_some(), "retracted a row that never settled"));
-            changes.settled.identities().for_each(|row| *settled.entry(row).or_default() += 1);
+            changes.settled.iter().flat_map(Rows::identities).for_each(|row| *settled.entry(row).or_default() += 1);
         }
     }
-    let working = ledger.working_rows().into_iter().flat_map(Rows::identities);
+    let working =
+        ledger.working_rows(|parts| parts.iter().flat_map(|rows| rows.identities()).collect::<Vec<_>>()).concat();
     let mut rows: Vec<_> = settled
         .iter()
         .flat_map(|(row, copies)| vec![*row; *copies])
@@ -235,9 +234,9 @@ proptest! {
     fn order_repeats_batches_and_spilling_change_no_row(
         (records, shuffled) in prop::collection::vec(any_record(), 1..30).prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it[..it.len() / 2]].concat()).prop_shuffle())),
         batch in 1..6usize,
-        most_facts_in_memory in 0..20usize,
+        most_bytes_in_memory in 0..3000usize,
     ) {
         let batches: Vec<_> = shuffled.chunks(batch).collect();
-        prop_assert_eq!(rows_after(&batches, most_facts_in_memory), rows_after(&[&records], usize::MAX));
+        prop_assert_eq!(rows_after(&batches, most_bytes_in_memory), rows_after(&[&records], usize::MAX));
     }
 }

@@ -1,8 +1,9 @@
 //! A cluster's nodes and CSI driver versions over time, and when each kind was last listed in full.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use mountwatch_proto::{CsiPlugin, Node, Object, object::State};
 
 use super::rows::{NodeRow, PluginRow, Traits};
@@ -80,6 +81,8 @@ impl Topology {
     pub(super) fn add_listing(&mut self, kind: String, time: i64) {
         self.nodes_changed |= kind == "Node";
         self.listings.entry(kind).or_default().insert(time);
+        // What was thought gone later may have gone by now.
+        self.touch(time);
     }
 
     pub(super) fn listing_after(&self, kind: &str, time: i64) -> Option<i64> {

@@ -1,6 +1,6 @@
 //! Joins the kubelet's timeouts to the episodes that explain them.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::cast::Cast;
 use super::placing::Placed;
@@ -13,7 +13,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], cast: &Ca
     if !placed.iter().any(Placed::is_wait) {
         return;
     }
-    let mut by_pod: HashMap<Option<usize>, Vec<usize>> = HashMap::new();
+    let mut by_pod: HashMap<Option<usize>, Vec<usize>> = HashMap::default();
     for (index, run) in
         runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Operation::Attach | Operation::Mount))
     {

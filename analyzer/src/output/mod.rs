@@ -7,5 +7,5 @@ mod rows;
 
 pub(crate) use self::page::{page, page_data};
 pub(crate) use self::prose::{markdown, text};
-pub(crate) use self::report::Report;
+pub(crate) use self::report::{Digest, Report};
 pub(crate) use self::rows::{RowFormat, write_rows};

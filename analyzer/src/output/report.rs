@@ -96,24 +96,37 @@ fn without_nulls(names: &BTreeMap<String, Option<String>>) -> BTreeMap<String, S
     names.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))).collect()
 }
 
+/// The part of a report that reads all episodes of the time judged.
+#[derive(Clone)]
+pub(crate) struct Digest {
+    totals: Totals,
+    failures: Vec<OtherFailures>,
+}
+
+impl Digest {
+    pub(crate) async fn of(session: &Session) -> Result<Self> {
+        let mut failures: Vec<OtherFailures> =
+            session.rows("SELECT * FROM step_other_failures ORDER BY position").await?;
+        for other in failures.iter_mut().filter(|other| !["recovered", "abandoned"].contains(&other.state.as_str())) {
+            let cause = other.cause.as_deref().unwrap_or("");
+            other.advice = Advice::on(cause, &without_nulls(&other.example), &session.knowledge().rules);
+        }
+        Ok(Self { totals: session.rows("SELECT * FROM step_totals").await?.pop().unwrap_or_default(), failures })
+    }
+}
+
 impl Report {
     pub(crate) async fn of(session: &Session, notes: Vec<String>) -> Result<Self> {
+        Self::with(Digest::of(session).await?, session, notes).await
+    }
+
+    pub(crate) async fn with(digest: Digest, session: &Session, notes: Vec<String>) -> Result<Self> {
         let findings = session.findings().await?.to_vec();
-        let mut other_failures: Vec<OtherFailures> =
-            session.rows("SELECT * FROM step_other_failures ORDER BY position").await?;
+        let Digest { totals, failures: mut other_failures } = digest;
         let is_storm = |other: &OtherFailures| {
             findings.iter().any(|it| it.kind == "retry_storm" && it.slice == without_nulls(&other.incident))
         };
         other_failures.retain(|other| !(["failing", "unknown"].contains(&other.state.as_str()) && is_storm(other)));
-        for other in
-            other_failures.iter_mut().filter(|other| !["recovered", "abandoned"].contains(&other.state.as_str()))
-        {
-            other.advice = Advice::on(
-                other.cause.as_deref().unwrap_or(""),
-                &without_nulls(&other.example),
-                &session.knowledge().rules,
-            );
-        }
         let fold::Coverage { clusters, sources, .. } = session.coverage();
         let has = |wanted: &str| sources.iter().any(|it| it.source == wanted || (wanted == "logs" && it.nodes > 0));
         Ok(Self {
@@ -126,7 +139,7 @@ impl Report {
                 missing: SOURCES.into_iter().filter(|missing| !has(missing.source)).collect(),
                 notes,
             },
-            totals: session.rows("SELECT * FROM step_totals").await?.pop().unwrap_or_default(),
+            totals,
             findings,
             other_failures,
         })

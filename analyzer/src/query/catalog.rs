@@ -100,7 +100,7 @@ impl Catalog {
     pub(super) async fn findings(&self) -> anyhow::Result<&[Finding]> {
         match &self.snapshot.findings {
             Some(findings) => Ok(findings),
-            None => Ok(self.findings.get_or_try_init(|| findings::detect(self)).await?),
+            None => Ok(self.findings.get_or_try_init(|| findings::detect(self, None)).await?),
         }
     }
 
@@ -111,6 +111,9 @@ impl Catalog {
         let owner = move || catalog.upgrade().ok_or_else(|| exec_datafusion_err!("the session has ended"));
         if let Some(table) = Table::ALL.into_iter().find(|table| name.strip_prefix("stored_") == Some(table.name())) {
             return self.snapshot.provider(table).map(Some);
+        }
+        if let Some(upgrades) = self.snapshot.upgrades.as_ref().filter(|_| name == "upgrades") {
+            return in_memory(upgrades.clone());
         }
         match (name, library.views.get(name)) {
             ("stored_sources", _) => in_memory(Tabular::batch_of(&self.snapshot.coverage.sources)),

@@ -104,9 +104,22 @@ pub(super) fn schema() -> SchemaRef {
     Arc::new(Schema::new(fields))
 }
 
-pub(super) async fn detect(catalog: &Catalog) -> Result<Vec<Finding>> {
+/// When a server runs a detector.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pace {
+    EveryEvaluation,
+    /// Beside the evaluations, because it reads a long window. The directive `survey` asks for this.
+    Survey,
+}
+
+/// Runs the detectors of `pace`, or all.
+pub(super) async fn detect(catalog: &Catalog, pace: Option<Pace>) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (name, detector) in &catalog.knowledge.library.detectors {
+        let own_pace = detector.directive("survey").map_or(Pace::EveryEvaluation, |_| Pace::Survey);
+        if pace.is_some_and(|pace| pace != own_pace) {
+            continue;
+        }
         let rows = catalog.run(detector, None).await.map_err(plainly).and_then(|batches| rows_of::<Finding>(&batches));
         findings.extend(
             rows.with_context(|| format!("the detector {name} failed"))?

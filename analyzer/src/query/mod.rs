@@ -1,6 +1,10 @@
 //! Runs SQL over a snapshot: the views, the detectors and users' own questions.
 
+#[cfg(feature = "ballista")]
+mod ballista;
+mod batches;
 mod catalog;
+mod files;
 mod findings;
 mod functions;
 mod library;
@@ -18,8 +22,12 @@ use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 
+#[cfg(feature = "ballista")]
+pub(crate) use self::ballista::parse_scheduler;
+pub(crate) use self::batches::Batches;
 use self::catalog::Catalog;
-pub(crate) use self::findings::{Advice, Finding, Severity};
+pub(crate) use self::files::StoredFile;
+pub(crate) use self::findings::{Advice, Finding, Pace, Severity};
 pub(crate) use self::library::{Library, substitute};
 pub(crate) use self::snapshot::{Data, Snapshot};
 use crate::classify::Rules;
@@ -51,6 +59,9 @@ pub(crate) struct Knowledge {
 pub(crate) struct Session {
     context: SessionContext,
     catalog: Arc<Catalog>,
+    /// The Ballista scheduler that [`Self::plan`] sends its work to.
+    #[cfg(feature = "ballista")]
+    pub(crate) scheduler: Option<url::Url>,
 }
 
 impl Session {
@@ -63,7 +74,7 @@ impl Session {
         if let Some((url, objects)) = &snapshot.objects {
             runtime.register_object_store(url, objects.clone());
         }
-        let mut config = SessionConfig::new().with_information_schema(true).with_collect_statistics(false);
+        let mut config = SessionConfig::from_env()?.with_information_schema(true).with_collect_statistics(false);
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // Splitting a paste's few rows among cores costs more than it saves.
@@ -74,7 +85,12 @@ impl Session {
         let catalog = Arc::new(Catalog::new(snapshot, scope, knowledge, move || Some(state.upgrade()?.read().clone())));
         let default = context.catalog("datafusion").ok_or_else(|| anyhow!("no default catalog"))?;
         default.register_schema("public", Arc::new(catalog::Schema(catalog.clone())))?;
-        Ok(Self { context, catalog })
+        Ok(Self {
+            context,
+            catalog,
+            #[cfg(feature = "ballista")]
+            scheduler: None,
+        })
     }
 
     pub(crate) fn context(&self) -> &SessionContext {
@@ -95,7 +111,12 @@ impl Session {
 
     /// Plans one statement, which can neither change anything nor read anything but the views.
     pub(crate) async fn plan(&self, sql: &str) -> Result<DataFrame> {
-        plan(&self.context, sql).await.map_err(plainly)
+        let frame = plan(&self.context, sql).await.map_err(plainly)?;
+        #[cfg(feature = "ballista")]
+        if let Some(scheduler) = &self.scheduler {
+            return ballista::distribute(frame, scheduler).map_err(plainly);
+        }
+        Ok(frame)
     }
 
     /// Runs one of the project's own statements, with its `$settings` filled in.
@@ -106,6 +127,11 @@ impl Session {
     /// Worst first.
     pub(crate) async fn findings(&self) -> Result<&[Finding]> {
         self.catalog.findings().await
+    }
+
+    /// Runs the detectors of one pace, whatever findings the snapshot has.
+    pub(crate) async fn detect(&self, pace: Pace) -> Result<Vec<Finding>> {
+        findings::detect(&self.catalog, Some(pace)).await
     }
 }
 

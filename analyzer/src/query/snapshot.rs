@@ -3,14 +3,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
-use datafusion::datasource::MemTable;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTableConfig, ListingTableUrl};
 use datafusion::error::Result;
 use object_store::ObjectStore;
 use url::Url;
 
-use super::Finding;
+use super::files::{FileTable, StoredFile};
+use super::{Batches, Finding};
 use crate::fold::{Coverage, Table};
 
 /// The derived tables at one moment.
@@ -22,35 +20,29 @@ pub(crate) struct Snapshot {
     pub(crate) objects: Option<(Url, Arc<dyn ObjectStore>)>,
     /// The evaluator's findings, which spare a query from running the detectors.
     pub(crate) findings: Option<Vec<Finding>>,
+    /// Likewise, the rows of the `upgrades` view.
+    pub(crate) upgrades: Option<RecordBatch>,
 }
 
 #[derive(Clone)]
 pub(crate) enum Data {
-    Memory(Vec<RecordBatch>),
-    /// Exactly these files, never a folder's listing.
-    Files(Vec<Url>),
+    Local(Arc<Batches>),
+    Files(Vec<StoredFile>),
 }
 
 impl Snapshot {
     pub(super) fn is_small(&self) -> bool {
-        let is_small = |data: &Data| matches!(data, Data::Memory(batches) if batches.iter().map(RecordBatch::num_rows).sum::<usize>() < 50_000);
-        self.tables.values().all(is_small)
+        self.tables.values().all(|data| match data {
+            Data::Local(batches) => batches.rows < 200_000,
+            Data::Files(files) => files.iter().map(|file| file.bytes).sum::<u64>() < 1024 * 1024,
+        })
     }
 
     pub(super) fn provider(&self, table: Table) -> Result<Arc<dyn TableProvider>> {
-        Ok(match self.tables.get(&table) {
-            Some(Data::Files(urls)) if !urls.is_empty() => {
-                let paths =
-                    urls.iter().map(|url| ListingTableUrl::try_new(url.clone(), None)).collect::<Result<_>>()?;
-                let options = ListingOptions::new(Arc::new(ParquetFormat::default().with_force_view_types(false)));
-                Arc::new(ListingTable::try_new(
-                    ListingTableConfig::new_with_multi_paths(paths)
-                        .with_listing_options(options)
-                        .with_schema(table.schema()),
-                )?)
-            }
-            Some(Data::Memory(batches)) => Arc::new(MemTable::try_new(table.schema(), vec![batches.clone()])?),
-            _ => Arc::new(MemTable::try_new(table.schema(), vec![Vec::new()])?),
-        })
+        match self.tables.get(&table) {
+            Some(Data::Files(files)) => Ok(Arc::new(FileTable { schema: table.schema(), files: files.clone() })),
+            Some(Data::Local(batches)) => batches.provider(table.schema()),
+            None => Arc::<Batches>::default().provider(table.schema()),
+        }
     }
 }

@@ -68,7 +68,6 @@ impl std::fmt::Display for Refusal {
 pub(super) struct AdHoc {
     shared: Arc<Shared>,
     limits: Limits,
-    /// Leaked: it lives as long as the process, and may not be dropped from within another runtime.
     threads: &'static Runtime,
     memory: Arc<RuntimeEnv>,
     turns: Arc<Semaphore>,
@@ -76,19 +75,12 @@ pub(super) struct AdHoc {
 
 impl AdHoc {
     pub(super) fn new(shared: Arc<Shared>, limits: Limits) -> Result<Self> {
-        let half_the_cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).max(1);
-        let threads = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(half_the_cores)
-            .thread_name("ad-hoc-sql")
-            .thread_stack_size(crate::query::STACK_BYTES)
-            .enable_all()
-            .build()?;
         let memory = RuntimeEnvBuilder::new()
             .with_memory_limit((limits.query_memory as usize) << 20, 1.0)
             .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
             .build_arc()?;
         let turns = Arc::new(Semaphore::new(limits.query_concurrency.into()));
-        Ok(Self { shared, limits, threads: Box::leak(Box::new(threads)), memory, turns })
+        Ok(Self { shared, limits, threads: super::query_threads("ad-hoc-sql")?, memory, turns })
     }
 
     /// Runs `work` on a session of the latest evaluation, whose views hold the last `since` or everything.

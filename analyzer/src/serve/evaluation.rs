@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
+use super::renewal::Renewal;
+use super::survey::{Survey, Surveyor};
 use super::telemetry::FindingLog;
 use super::{Shared, View, metrics};
 use crate::evaluate::{Evaluator, Retention, State, as_stored, default_time};
 use crate::output::Report;
-use crate::query::{Finding, Knowledge, Scope, Session, Snapshot};
+use crate::query::{Finding, Knowledge, Pace, Scope, Session, Snapshot};
 use crate::store::{Derived, Store};
 use crate::time::{self, DAY, HOUR};
 
@@ -21,27 +25,37 @@ pub(super) struct Loop {
     pub(super) owner: String,
     pub(super) retention: Retention,
     pub(super) log: FindingLog,
+    pub(super) survey_threads: &'static Runtime,
+    /// Shared by all sessions, for the Parquet footers that it keeps.
+    pub(super) engine: Arc<RuntimeEnv>,
 }
 
-fn session(snapshot: &Arc<Snapshot>, span: i64, knowledge: &Knowledge) -> Result<Session> {
+/// What this process has only while it holds the lease.
+struct Office {
+    evaluator: Evaluator,
+    surveyor: Surveyor,
+    renewal: Option<Renewal>,
+}
+
+fn session(snapshot: &Arc<Snapshot>, span: i64, knowledge: &Knowledge, engine: Arc<RuntimeEnv>) -> Result<Session> {
     let as_of = default_time(&snapshot.coverage);
     let scope = Scope { as_of, views_from: Some(as_of - span), findings_from: Some(as_of - span), expects_data: true };
-    Session::new(snapshot.clone(), scope, knowledge.clone(), Arc::default())
+    Session::new(snapshot.clone(), scope, knowledge.clone(), engine)
 }
 
 /// A mistake in a user's detector should stop the server from starting, not blind it later.
 pub(super) async fn check_detectors(knowledge: &Knowledge) -> Result<()> {
-    session(&Arc::default(), DAY, knowledge)?.findings().await.map(drop)
+    session(&Arc::default(), DAY, knowledge, Arc::default())?.findings().await.map(drop)
 }
 
 impl Loop {
     pub(super) async fn run(self) -> Result<()> {
-        let mut evaluator = None;
+        let mut office = None;
         while !self.shared.stop.is_cancelled() {
             let began = Instant::now();
-            if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut evaluator)).await {
+            if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut office)).await {
                 tracing::warn!("evaluation failed, and will start over: {error:#}");
-                evaluator = None;
+                office = None;
             }
             self.shared
                 .stop
@@ -57,7 +71,7 @@ impl Loop {
     }
 
     #[tracing::instrument(name = "evaluate", skip_all)]
-    async fn turn(&self, slot: &mut Option<Evaluator>) -> Result<()> {
+    async fn turn(&self, slot: &mut Option<Office>) -> Result<()> {
         let began = Instant::now();
         let stored = State::load(&self.store).await?;
         if stored.is_leased_to_another(&self.owner) {
@@ -65,29 +79,43 @@ impl Loop {
                 tracing::warn!(evaluator = stored.owner, "another evaluator has this store; standing by");
             }
             *slot = None;
-            return self
-                .publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &stored), stored, None)
-                .await;
+            return self.publish_stored(stored).await;
         }
         let lease = (4 * self.shared.interval).max(Duration::from_secs(10));
         let work = async {
-            let evaluator = match slot.take().filter(|_| stored.owner == self.owner) {
-                Some(evaluator) => evaluator,
+            let office = match slot.take().filter(|_| stored.owner == self.owner) {
+                Some(office) => office,
                 None => self.take_over(stored, lease).await?,
             };
-            let evaluator = slot.insert(evaluator);
-            let snapshot = evaluator.catch_up().await?;
-            self.detect(&snapshot, &mut evaluator.state).await?;
-            anyhow::Ok((evaluator, snapshot))
+            let office = slot.insert(office);
+            if let Some(renewed) = office.renewal.as_mut().map_or(Ok(None), Renewal::take_if_done)? {
+                let earlier = std::mem::replace(&mut office.evaluator, renewed);
+                office.evaluator.succeed(earlier);
+                office.renewal = None;
+            }
+            let snapshot = office.evaluator.catch_up().await?;
+            self.detect(&snapshot, office).await?;
+            anyhow::Ok((office, snapshot))
         };
-        let (evaluator, snapshot) = self.holding_lease(lease, work).await?;
+        let (Office { evaluator, surveyor, renewal }, snapshot) = self.holding_lease(lease, work).await?;
         ensure!(State::load(&self.store).await?.owner == self.owner, "another evaluator has taken the store over");
         evaluator.save(&self.owner, lease).await?;
-        self.publish(snapshot, evaluator.state.clone(), Some(began)).await?;
-        if evaluator.maintain(time::now() - time::micros(self.retention.keep_records)).await? {
-            *slot = None;
+        self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
+        surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?);
+        // Compaction would remove files that a renewal has yet to read.
+        if renewal.is_none() && evaluator.maintain(time::now() - time::micros(self.retention.keep_records)).await? {
+            *renewal =
+                Some(Renewal::begin(self.store.clone(), self.shared.knowledge.rules.clone(), self.forget_before())?);
         }
         Ok(())
+    }
+
+    fn session(&self, snapshot: &Arc<Snapshot>, span: i64) -> Result<Session> {
+        session(snapshot, span, &self.shared.knowledge, self.engine.clone())
+    }
+
+    fn forget_before(&self) -> i64 {
+        time::now() - time::micros(self.retention.keep_episodes)
     }
 
     /// A rebuild may take far longer than a lease, and keeps this thread too busy to renew it.
@@ -108,57 +136,67 @@ impl Loop {
         outcome
     }
 
-    async fn take_over(&self, stored: State, lease: Duration) -> Result<Evaluator> {
+    async fn take_over(&self, stored: State, lease: Duration) -> Result<Office> {
         // An import derives the tables but runs no detector, so its lack of findings means nothing.
-        let has_findings = !stored.owner.is_empty();
+        let has_findings = !stored.owner.is_empty() && stored.records_version.is_some();
+        let surveyor = Surveyor::new(self.survey_threads, has_findings.then(|| stored.open_findings()));
         let claimed = State { owner: self.owner.clone(), lease_until: time::now() + time::micros(lease), ..stored };
         claimed.save(&self.store).await?;
         // A large store takes minutes to rebuild, and meanwhile its last evaluation is better than nothing.
-        if self.shared.view().is_none() && has_findings && claimed.records_version.is_some() {
-            self.publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &claimed), claimed, None)
-                .await?;
+        if self.shared.view().is_none() && has_findings {
+            self.publish_stored(claimed).await?;
         }
-        Evaluator::new(
-            &self.store,
-            self.shared.knowledge.rules.clone(),
-            time::now() - time::micros(self.retention.keep_episodes),
-        )
-        .await
+        let evaluator = Evaluator::new(&self.store, self.shared.knowledge.rules.clone(), self.forget_before()).await?;
+        Ok(Office { evaluator, surveyor, renewal: None })
     }
 
     #[tracing::instrument(skip_all)]
-    async fn detect(&self, snapshot: &Snapshot, state: &mut State) -> Result<()> {
+    async fn detect(&self, snapshot: &Snapshot, Office { evaluator, surveyor, .. }: &mut Office) -> Result<()> {
+        let (state, session) = (&mut evaluator.state, self.session(&Arc::new(snapshot.clone()), DAY)?);
         let before = state.open_findings();
-        match session(&Arc::new(snapshot.clone()), DAY, &self.shared.knowledge)?.findings().await {
-            Ok(findings) => state.track(findings, false, time::now()),
-            Err(error) => {
-                let blind = Finding::blind_spot(
-                    "detectors",
-                    format!("{error:#}"),
-                    "Mend or remove the detector; no finding changes until then.",
-                );
-                state.track(&[blind], true, time::now());
-            }
+        let (mut findings, mut is_blind) = (Vec::new(), false);
+        for outcome in [session.detect(Pace::EveryEvaluation).await, surveyor.findings(&session).await] {
+            findings.extend(outcome.unwrap_or_else(|error| {
+                is_blind = true;
+                let next_step = "Mend or remove the detector; no finding is resolved until then.";
+                vec![Finding::blind_spot("detectors", format!("{error:#}"), next_step)]
+            }));
         }
+        Finding::rank(&mut findings);
+        state.track(&findings, is_blind, time::now());
         self.log.changes(&before, &state.open_findings());
         Ok(())
     }
 
+    /// Publishes an evaluation that another process made.
+    async fn publish_stored(&self, state: State) -> Result<()> {
+        self.publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &state), state, None, None).await
+    }
+
     /// `began` is set for this process's own evaluation.
-    async fn publish(&self, snapshot: Snapshot, state: State, began: Option<Instant>) -> Result<()> {
-        let snapshot = Arc::new(Snapshot { findings: Some(state.open_findings()), ..snapshot });
-        let report = Report::of(&session(&snapshot, DAY, &self.shared.knowledge)?, Vec::new()).await?;
+    #[tracing::instrument(level = "debug", skip_all)]
+    async fn publish(
+        &self,
+        snapshot: Snapshot,
+        state: State,
+        survey: Option<&Survey>,
+        began: Option<Instant>,
+    ) -> Result<()> {
+        let (findings, upgrades) = (Some(state.open_findings()), survey.map(|it| it.upgrades.clone()));
+        let snapshot = Arc::new(Snapshot { findings, upgrades, ..snapshot });
+        let session = self.session(&snapshot, DAY)?;
+        let report = match survey {
+            Some(survey) => Report::with(survey.digest.clone(), &session, Vec::new()).await?,
+            None => Report::of(&session, Vec::new()).await?,
+        };
         let metrics = match began {
-            Some(began) => metrics::measure(&session(&snapshot, HOUR, &self.shared.knowledge)?, began).await?,
+            Some(began) => {
+                metrics::measure(&self.session(&snapshot, HOUR)?, began, survey.map(|it| it.duration)).await?
+            }
             None => Vec::new(),
         };
-        self.shared.view.send_replace(Some(Arc::new(View {
-            snapshot,
-            state,
-            report,
-            metrics,
-            is_own: began.is_some(),
-        })));
+        let view = View { snapshot, state, report, metrics, is_own: began.is_some() };
+        self.shared.view.send_replace(Some(Arc::new(view)));
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use mountwatch_collector::internal::Cluster;
+use mountwatch_collector::internal::{Cluster, backoff};
 use tokio::sync::mpsc;
 
 use super::Shared;
@@ -18,7 +18,7 @@ pub(super) struct Writer {
     pub(super) shared: Arc<Shared>,
     pub(super) rows: RecordRows,
     store: Store,
-    table: Records,
+    pub(super) table: Records,
     flush_after: Duration,
     flushed_at: Instant,
 }
@@ -36,8 +36,9 @@ impl Writer {
         })
     }
 
-    pub(super) fn table_id(&self) -> Result<String> {
-        self.table.id()
+    pub(super) async fn newest_version(&mut self) -> Result<u64> {
+        self.table = Records::open_or_create(&self.store).await?;
+        Ok(self.table.version())
     }
 
     pub(super) fn is_due(&self) -> bool {
@@ -52,17 +53,14 @@ impl Writer {
             return Ok(());
         }
         let batches = std::mem::take(&mut self.rows).finish()?;
-        let (mut backoff, mut has_failed) = (Duration::from_millis(200), false);
+        let (mut pauses, mut has_failed) = (backoff(Duration::from_millis(200), MAX_BACKOFF), false);
         while let Err(error) = self.table.append(&batches, time::now()).await {
             if self.shared.stop.is_cancelled() {
                 return Err(error);
             }
             has_failed = true;
             self.shared.report_ingest(Some(format!("{error:#}")));
-            // Ingesters that collided must not try again in step.
-            let jitter = 0.5 + (time::now() % 1000) as f64 / 1000.0;
-            self.shared.stop.run_until_cancelled(tokio::time::sleep(backoff.mul_f64(jitter))).await;
-            backoff = (backoff * 2).min(MAX_BACKOFF);
+            self.shared.stop.run_until_cancelled(tokio::time::sleep(pauses.next().unwrap_or(MAX_BACKOFF))).await;
             // The log may have been cleaned past the version that this writer knows.
             if let Ok(Some(table)) = Records::open(&self.store).await {
                 self.table = table;

@@ -1,27 +1,30 @@
 //! Consumes the topic. Offsets move only after the store has committed what lies before them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use foldhash::HashMap;
 use mountwatch_collector::internal::KafkaOptions;
 use mountwatch_proto::{Gap, Record, Rejected, record::Body};
 use prost::Message as _;
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, ClientContext, Message, Offset, Statistics, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Message, Statistics};
 use tokio::runtime::Handle;
 
 use super::Shared;
 use super::ingest::Writer;
+use super::offsets::{Loss, Offsets};
 use crate::store::Store;
 use crate::time;
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(100);
+/// Reading the clock costs as much as taking a small message.
+const MESSAGES_AT_ONCE: usize = 256;
 
 const DEFAULTS: [(&str, &str); 9] = [
     ("auto.offset.reset", "earliest"),
@@ -65,9 +68,15 @@ impl ClientContext for Observer {
     }
 
     fn error(&self, _: KafkaError, reason: &str) {
-        // One warning per outage: its details change with every try.
+        self.report_once(format!("Kafka: {reason}"));
+    }
+}
+
+impl Observer {
+    /// One warning per outage: its details change with every try.
+    fn report_once(&self, problem: String) {
         if self.0.ingest_problem.borrow().as_deref().is_none_or(|problem| problem == super::STARTING) {
-            self.0.report_ingest(Some(format!("Kafka: {reason}")));
+            self.0.report_ingest(Some(problem));
         }
     }
 }
@@ -90,28 +99,44 @@ pub(super) struct Ingester {
 impl Ingester {
     pub(super) fn new(options: &KafkaOptions, writer: Writer, store: Store) -> Result<Self> {
         // A new store is a new group, and so reads the topic from its start.
-        let group = format!("mountwatch-{}", writer.table_id()?);
+        let group = format!("mountwatch-{}", writer.table.id()?);
         let mut config =
             options.client_config(&[&DEFAULTS[..], &[("group.id", &group), ("log_level", "2")]].concat())?;
         config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
-        let consumer = subscribe(&config, &options.topic, &writer.shared)?;
+        let consumer = connect(&config, &writer.shared)?;
         Ok(Self {
             config,
             topic: options.topic.clone(),
             consumer,
             writer,
             store,
-            expected: HashMap::new(),
-            uncommitted: HashMap::new(),
+            expected: HashMap::default(),
+            uncommitted: HashMap::default(),
             had_offsets: None,
         })
     }
 
     pub(super) fn run(mut self) -> Result<()> {
         let stop = self.writer.shared.stop.clone();
+        while let Err(error) = self.rewind_if_restored(&Handle::current()) {
+            // Polling hears the client's own account of the failure, which says more.
+            while self.consumer.poll(POLL).is_some() {}
+            self.consumer.context().report_once(format!("Kafka: {error:#}"));
+            if stop.is_cancelled() {
+                return Ok(());
+            }
+        }
+        self.consumer.subscribe(&[&self.topic])?;
         while !stop.is_cancelled() {
-            if let Some(Ok(message)) = self.consumer.clone().poll(Duration::from_millis(100)) {
-                self.take(&message);
+            let consumer = self.consumer.clone();
+            for timeout in [POLL].into_iter().chain([Duration::ZERO; MESSAGES_AT_ONCE]) {
+                match consumer.poll(timeout) {
+                    Some(Ok(message)) => self.take(&message),
+                    _ => break,
+                }
+                if self.writer.rows.is_full() {
+                    break;
+                }
             }
             if self.writer.is_due() {
                 self.commit()?;
@@ -123,8 +148,10 @@ impl Ingester {
     fn take(&mut self, message: &BorrowedMessage) {
         let (partition, offset) = (message.partition(), message.offset());
         let expected = self.expected.insert(partition, offset + 1);
-        if expected != Some(offset) {
-            self.check_jump(partition, expected, offset);
+        if expected != Some(offset)
+            && let Some(loss) = self.offsets().lost_in_jump(partition, expected, offset)
+        {
+            self.report_gap(loss);
         }
         let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
         if let Err(error) = self.decode(payload.clone()) {
@@ -151,36 +178,24 @@ impl Ingester {
         Ok(records.fold(Ok(()), Result::and)?)
     }
 
-    fn committed(&self, partitions: impl Iterator<Item = i32>) -> Result<Vec<i64>> {
-        let mut list = TopicPartitionList::new();
-        for partition in partitions {
-            list.add_partition(&self.topic, partition);
-        }
-        let list = self.consumer.committed_offsets(list, REQUEST_TIMEOUT)?;
-        let offsets = list
-            .elements()
-            .into_iter()
-            .map(|it| it.error().map(|()| if let Offset::Offset(offset) = it.offset() { Some(offset) } else { None }));
-        Ok(offsets.filter_map(Result::transpose).collect::<Result<_, _>>()?)
+    fn offsets(&self) -> Offsets<'_, Observer> {
+        Offsets { consumer: &self.consumer, topic: &self.topic }
     }
 
-    /// Offsets jump after a rebalance too. Messages are lost only if the broker no longer has what was due.
-    fn check_jump(&mut self, partition: i32, expected: Option<i64>, offset: i64) {
-        let due =
-            expected.max(self.committed([partition].into_iter()).ok().and_then(|offsets| offsets.first().copied()));
-        let Some(due) = due.filter(|&due| due != offset) else { return };
-        match self.consumer.fetch_watermarks(&self.topic, partition, REQUEST_TIMEOUT) {
-            Ok((first, end)) if (first..=end).contains(&due) => {}
-            _ if due < offset => self.report_gap(
-                Some((offset - due) as u64),
-                format!("partition {partition} dropped messages before they were read"),
-            ),
-            Ok(_) => self.report_gap(None, format!("partition {partition} lost its newest messages")),
-            Err(_) => {}
+    /// A store from a back-up is older than the offsets, and would silently lack what came between.
+    fn rewind_if_restored(&mut self, runtime: &Handle) -> Result<()> {
+        let relied_on = self.offsets().records_version()?;
+        let version = runtime.block_on(self.writer.newest_version())?;
+        if relied_on > Some(version) {
+            self.offsets().rewind(version)?;
+            let reason = "the store is older than the group's offsets, so the topic is read again; whatever it has dropped is gone";
+            self.report_gap((None, reason.to_owned()));
+            runtime.block_on(self.writer.flush())?;
         }
+        Ok(())
     }
 
-    fn report_gap(&mut self, lost: Option<u64>, reason: String) {
+    fn report_gap(&mut self, (lost, reason): Loss) {
         tracing::warn!(?lost, reason, "messages were lost");
         let gap = Gap { source: "kafka".to_owned(), node: String::new(), from_micros: time::now(), lost, reason };
         self.writer.rows.push("", &Record::new(time::now(), Body::Gap(gap)));
@@ -196,13 +211,9 @@ impl Ingester {
             _ => return Ok(()),
         }
         let assigned = self.consumer.assignment()?;
-        let mut offsets = TopicPartitionList::new();
-        for (partition, offset) in
-            self.uncommitted.iter().filter(|(partition, _)| assigned.find_partition(&self.topic, **partition).is_some())
-        {
-            offsets.add_partition_offset(&self.topic, *partition, Offset::Offset(*offset))?;
-        }
-        if self.consumer.commit(&offsets, CommitMode::Sync).is_ok() {
+        let is_assigned = |(partition, _): &(i32, i64)| assigned.find_partition(&self.topic, *partition).is_some();
+        let offsets = self.uncommitted.clone().into_iter().filter(is_assigned);
+        if self.offsets().commit(offsets, self.writer.table.version()).is_ok() {
             self.uncommitted.clear();
             self.remember_offsets(&runtime, true);
         }
@@ -227,31 +238,20 @@ impl Ingester {
         if self.had_offsets.is_none() {
             self.had_offsets = Some(runtime.block_on(self.store.read_json(&self.marker()))?.unwrap_or(false));
         }
-        if self.had_offsets != Some(true) {
-            return Ok(false);
-        }
-        let metadata = self.consumer.fetch_metadata(Some(&self.topic), REQUEST_TIMEOUT)?;
-        let partitions = metadata.topics().first().context("no such topic")?.partitions();
-        ensure!(!partitions.is_empty(), "no partitions yet");
-        Ok(self.committed(partitions.iter().map(|partition| partition.id()))?.is_empty())
+        Ok(self.had_offsets == Some(true) && self.offsets().are_all_gone()?)
     }
 
     fn start_over(&mut self, runtime: &Handle) -> Result<()> {
-        self.report_gap(
-            None,
-            "the topic was made anew or the group's offsets expired; whatever was unread is gone".to_owned(),
-        );
+        let reason = "the topic was made anew or the group's offsets expired; whatever was unread is gone";
+        self.report_gap((None, reason.to_owned()));
         runtime.block_on(self.writer.flush())?;
         self.remember_offsets(runtime, false);
         (self.expected, self.uncommitted) = Default::default();
-        self.consumer = subscribe(&self.config, &self.topic, &self.writer.shared)?;
-        Ok(())
+        self.consumer = connect(&self.config, &self.writer.shared)?;
+        Ok(self.consumer.subscribe(&[&self.topic])?)
     }
 }
 
-fn subscribe(config: &ClientConfig, topic: &str, shared: &Arc<Shared>) -> Result<Arc<BaseConsumer<Observer>>> {
-    let consumer: BaseConsumer<_> =
-        config.create_with_context(Observer(shared.clone())).context("cannot set up the Kafka client")?;
-    consumer.subscribe(&[topic])?;
-    Ok(Arc::new(consumer))
+fn connect(config: &ClientConfig, shared: &Arc<Shared>) -> Result<Arc<BaseConsumer<Observer>>> {
+    config.create_with_context(Observer(shared.clone())).map(Arc::new).context("cannot set up the Kafka client")
 }

@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
@@ -16,6 +16,8 @@ use crate::time::{self, SECOND};
 pub(super) const MAX_SERIES: usize = 10_000;
 
 const EVALUATION_DURATION: [&str; 3] = ["mountwatch.evaluation.duration", "s", "How long the latest evaluation took."];
+const SURVEY_DURATION: [&str; 3] =
+    ["mountwatch.survey.duration", "s", "How long the latest search for hotspots and regressions took."];
 const EVALUATION_AGE: [&str; 3] = ["mountwatch.evaluation.age", "s", "The time since the latest evaluation."];
 const KAFKA_LAG: [&str; 3] =
     ["mountwatch.kafka.lag", "", "Messages in this ingester's partitions that are not yet in the store."];
@@ -48,13 +50,13 @@ pub(super) fn declared(library: &Library) -> Vec<Metric> {
     let queried =
         library.metrics.iter().map(|(name, query)| [name, query.directive("unit").unwrap_or(""), query.title()]);
     queried
-        .chain([EVALUATION_DURATION, EVALUATION_AGE, KAFKA_LAG, INGEST_UP, INGESTED])
+        .chain([EVALUATION_DURATION, SURVEY_DURATION, EVALUATION_AGE, KAFKA_LAG, INGEST_UP, INGESTED])
         .map(|it| Metric::new(it, None))
         .collect()
 }
 
 /// Runs `queries/metrics`: each row's `value` is a point, and its other columns are the attributes.
-pub(super) async fn measure(session: &Session, began: Instant) -> Result<Vec<Metric>> {
+pub(super) async fn measure(session: &Session, began: Instant, survey: Option<Duration>) -> Result<Vec<Metric>> {
     let library = &session.knowledge().library;
     let mut metrics = Vec::new();
     for (metric, query) in declared(library).into_iter().zip(library.metrics.values()) {
@@ -70,6 +72,7 @@ pub(super) async fn measure(session: &Session, began: Instant) -> Result<Vec<Met
         metrics.push(Metric { points, ..metric });
     }
     metrics.push(Metric::new(EVALUATION_DURATION, Some(began.elapsed().as_secs_f64())));
+    metrics.push(Metric::new(SURVEY_DURATION, survey.map(|duration| duration.as_secs_f64())));
     Ok(metrics)
 }
 

@@ -8,7 +8,10 @@ mod http;
 mod ingest;
 mod kafka;
 mod metrics;
+mod offsets;
 mod postgres;
+mod renewal;
+mod survey;
 mod telemetry;
 
 use std::net::SocketAddr;
@@ -187,6 +190,8 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge) -> Result<()> {
             owner,
             retention: options.retention,
             log: telemetry.finding_log(),
+            survey_threads: query_threads("survey")?,
+            engine: Arc::default(),
         };
         // Folding keeps a thread busy for long stretches, which must not be one that serves requests.
         tasks.spawn_blocking(move || tokio::runtime::Handle::current().block_on(evaluation.run()));
@@ -207,6 +212,17 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge) -> Result<()> {
     }
     telemetry.stop().await;
     outcome
+}
+
+fn half_the_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() / 2).max(1)
+}
+
+/// Leaked: it lives as long as the process, and may not be dropped from within another runtime.
+fn query_threads(name: &str) -> Result<&'static tokio::runtime::Runtime> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads(half_the_cores()).thread_name(name).thread_stack_size(crate::query::STACK_BYTES);
+    Ok(Box::leak(Box::new(builder.enable_all().build()?)))
 }
 
 fn bind(address: SocketAddr) -> Result<std::net::TcpListener> {

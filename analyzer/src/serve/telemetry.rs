@@ -14,6 +14,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::logs::{SdkLogger, SdkLoggerProvider};
 use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
 use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
 use super::{Shared, metrics};
@@ -77,6 +78,9 @@ impl Telemetry {
             .map(|provider| tracing_opentelemetry::layer().with_tracer(provider.tracer(SCOPE)));
         let log =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+        // At the debug level, each stage of an evaluation logs how long it took.
+        let is_verbose = log_filter().max_level_hint() >= Some(tracing::level_filters::LevelFilter::DEBUG);
+        let log = log.with_span_events(if is_verbose { FmtSpan::CLOSE } else { FmtSpan::NONE });
         // One filter for both: with a filter per layer, rdkafka's probing of the log level swallows the next event.
         tracing_subscriber::registry().with(log_filter()).with(log).with(spans).init();
         telemetry.metrics.iter().for_each(|provider| observe(provider, shared));

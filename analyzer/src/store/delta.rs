@@ -4,12 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
-use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::arrow::ProjectionMask;
 use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
-use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
 use deltalake_core::kernel::{self, Action, Add, Remove, StructField};
 use deltalake_core::logstore::{StorageConfig, default_logstore};
@@ -18,9 +15,10 @@ use deltalake_core::protocol::{DeltaOperation, SaveMode, checkpoints};
 use deltalake_core::{DeltaTable, DeltaTableError, TableProperty};
 use object_store::ObjectStoreExt;
 use object_store::prefix::PrefixStore;
-use url::Url;
 
-use super::Store;
+use super::parquet::{Encoded, FULL_FILE_BYTES, NewFile};
+use super::{Store, statistics};
+use crate::query::StoredFile;
 use crate::time;
 
 /// A file that a commit removed stays this long, for queries that began before.
@@ -29,29 +27,12 @@ const READER_GRACE: chrono::Duration = chrono::Duration::minutes(30);
 const ORPHAN_GRACE: chrono::Duration = chrono::Duration::days(1);
 /// Files of like size are merged this many at a time, so each row is rewritten only a few times.
 const MERGE_WIDTH: usize = 8;
-const FULL_FILE_BYTES: i64 = 16 * 1024 * 1024;
+const BATCH_ROWS: usize = 2048;
 
 pub(super) struct Delta {
     table: DeltaTable,
     /// Without the partition columns, as in the files.
     schema: SchemaRef,
-}
-
-/// A Parquet file being written in memory.
-pub(super) struct NewFile {
-    writer: ArrowWriter<Vec<u8>>,
-    rows: usize,
-}
-
-impl NewFile {
-    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.rows += batch.num_rows();
-        Ok(self.writer.write(batch)?)
-    }
-
-    pub(super) fn is_full(&self) -> bool {
-        self.writer.bytes_written() as i64 >= FULL_FILE_BYTES
-    }
 }
 
 /// How a commit relates to others.
@@ -137,6 +118,7 @@ impl Delta {
             path: file.path().into_owned(),
             partition_values: file.partition_values_map(),
             size: file.size(),
+            stats: file.stats(),
             ..Add::default()
         };
         let mut files: Vec<_> = self.table.snapshot()?.log_data().iter().map(described).collect();
@@ -144,8 +126,12 @@ impl Delta {
         Ok(files)
     }
 
-    pub(super) fn url_of(&self, file: &Add) -> Result<Url> {
-        Ok(self.table.table_url().join(&file.path)?)
+    pub(super) fn for_queries(&self, files: &[Add]) -> Result<Vec<StoredFile>> {
+        let stored = |file: &Add| {
+            let bounds = Arc::new(statistics::from_json(file.stats.as_deref(), &self.schema)?);
+            Ok(StoredFile { url: self.table.table_url().join(&file.path)?, bytes: file.size as u64, bounds })
+        };
+        files.iter().map(stored).collect()
     }
 
     /// The files of new rows in the commits after `version`.
@@ -168,47 +154,32 @@ impl Delta {
         Ok(added)
     }
 
-    pub(super) async fn read(&self, file: &Add) -> Result<ParquetRecordBatchReader> {
+    /// The named columns, or all if none is named.
+    pub(super) async fn read(&self, file: &Add, columns: &[&str]) -> Result<ParquetRecordBatchReader> {
         let read = async {
             let bytes = self.table.object_store().get(&file.path.as_str().into()).await?.bytes().await?;
-            anyhow::Ok(ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(8192).build()?)
+            let reader = ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(BATCH_ROWS);
+            let projection = match columns {
+                [] => ProjectionMask::all(),
+                _ => ProjectionMask::columns(reader.parquet_schema(), columns.iter().copied()),
+            };
+            anyhow::Ok(reader.with_projection(projection).build()?)
         };
         read.await.with_context(|| format!("cannot read {}{}", self.table.table_url(), file.path))
     }
 
     pub(super) fn new_file(&self) -> Result<NewFile> {
-        let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
-            .set_max_row_group_row_count(Some(128 * 1024))
-            .set_statistics_enabled(EnabledStatistics::Chunk);
-        for field in self.schema.fields() {
-            let column = || field.name().as_str().into();
-            if let DataType::Timestamp(..) = field.data_type() {
-                properties = properties
-                    .set_column_dictionary_enabled(column(), false)
-                    .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
-            } else if ["id", "record", "row_hash"].contains(&field.name().as_str()) {
-                properties = properties
-                    .set_column_dictionary_enabled(column(), false)
-                    .set_column_statistics_enabled(column(), EnabledStatistics::None);
-            }
-        }
-        Ok(NewFile {
-            writer: ArrowWriter::try_new(Vec::new(), self.schema.clone(), Some(properties.build()))?,
-            rows: 0,
-        })
+        NewFile::new(self.schema.clone())
     }
 
     /// Uploads the file under a new name that begins with `prefix`. It counts once a commit names it.
-    pub(super) async fn put(&self, file: NewFile, prefix: &str) -> Result<Option<Add>> {
-        if file.rows == 0 {
-            return Ok(None);
-        }
-        let (bytes, path) = (file.writer.into_inner()?, format!("{prefix}-{}.parquet", uuid::Uuid::new_v4().simple()));
+    pub(super) async fn put(&self, file: Option<Encoded>, prefix: &str) -> Result<Option<Add>> {
+        let Some(Encoded { bytes, statistics }) = file else { return Ok(None) };
+        let path = format!("{prefix}-{}.parquet", uuid::Uuid::new_v4().simple());
         let folders = path.split('/').filter_map(|folder| folder.split_once('='));
         let partition_values: HashMap<_, _> =
             folders.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).collect();
-        let (size, stats) = (bytes.len() as i64, Some(format!("{{\"numRecords\":{}}}", file.rows)));
+        let (size, stats) = (bytes.len() as i64, Some(statistics));
         let written = self.table.object_store().put(&path.as_str().into(), bytes.into()).await;
         written.with_context(|| format!("cannot write to {}", self.table.table_url()))?;
         Ok(Some(Add { path, partition_values, size, stats, modification_time: time::now() / 1000, ..Add::default() }))
@@ -268,9 +239,9 @@ impl Delta {
     pub(super) async fn merge(&self, files: &[Add], prefix: &str) -> Result<Option<Add>> {
         let mut merged = self.new_file()?;
         for file in files {
-            self.read(file).await?.try_for_each(|batch| merged.write(&batch?))?;
+            self.read(file, &[]).await?.try_for_each(|batch| merged.write(&batch?))?;
         }
-        self.put(merged, prefix).await
+        self.put(merged.finish()?, prefix).await
     }
 
     /// Deletes files and log entries that no reader or writer can still need.

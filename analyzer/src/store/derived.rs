@@ -1,234 +1,133 @@
 //! The tables derived from the records. Each always holds exactly the current rows, so that any
 //! Delta reader can use it as it is.
-//!
-//! A file's name begins with its tier and time range. One *working* file holds the rows that may
-//! still change, and is replaced whole. *Settled* files are only added, and are rewritten in the rare
-//! case that a row in them is retracted. *Frozen* files hold episodes whose records have expired.
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::RangeInclusive;
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
-use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
-use datafusion::arrow::compute::{filter_record_batch, max, min};
-use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
-use deltalake_core::kernel::Add;
-use url::Url;
+use anyhow::Result;
+use datafusion::arrow::array::RecordBatch;
+use futures::future::try_join_all;
+use rayon::prelude::*;
 
 use super::Store;
-use super::delta::{Commit, Delta, NewFile};
-use super::frozen::Frozen;
-use crate::fold::{Retraction, Table};
-use crate::time::SECOND;
+use super::delta::Delta;
+use super::frozen::{self, Frozen};
+use super::staged::{FROZEN, SETTLED, Staged, WORKING, tier, time_range};
+use crate::fold::{RowId, Table};
+use crate::query::StoredFile;
 
-const WORKING: &str = "working";
-const SETTLED: &str = "settled";
-const FROZEN: &str = "frozen";
-
-/// A file being filled, with the range of its times.
-struct Filling {
-    file: NewFile,
-    range: (i64, i64),
-}
-
-/// One table, and the changes to it that are not yet committed.
-struct Staged {
-    table: Table,
-    delta: Delta,
-    filling: BTreeMap<&'static str, Filling>,
-    added: Vec<Add>,
-    removed: Vec<Add>,
-}
+pub(crate) type Files = BTreeMap<Table, Vec<StoredFile>>;
 
 pub(crate) struct Derived {
-    tables: BTreeMap<Table, Staged>,
-    retracted: Vec<Retraction>,
+    tables: Vec<Staged>,
+    retracted: Vec<RowId>,
     frozen: Frozen,
-}
-
-fn tier(file: &Add) -> &str {
-    file.path.split('_').next().unwrap_or("")
-}
-
-fn time_range(file: &Add) -> RangeInclusive<i64> {
-    let mut seconds = file.path.split('_').skip(1).map(|part| part.parse::<i64>().ok());
-    let (first, last) = (seconds.next().flatten(), seconds.next().flatten());
-    first.map_or(i64::MIN, |it| (it - 1) * SECOND)..=last.map_or(i64::MAX, |it| (it + 1) * SECOND)
-}
-
-fn prefix(tier: &str, first: i64, last: i64) -> String {
-    format!("{tier}_{}_{}_", first / SECOND, last / SECOND)
 }
 
 impl Derived {
     /// The files of each table, for queries.
-    pub(crate) async fn stored_files(store: &Store) -> Result<BTreeMap<Table, Vec<Url>>> {
-        let of_table = async |table: Table| {
-            let Some(delta) = Delta::open(store, table.name(), table.schema()).await? else {
-                return Ok((table, Vec::new()));
-            };
-            anyhow::Ok((table, urls(&delta)?))
+    pub(crate) async fn stored_files(store: &Store) -> Result<Files> {
+        let of_table = async |table: Table| match Delta::open(store, table.name(), table.schema()).await? {
+            Some(delta) => anyhow::Ok((table, delta.for_queries(&delta.files()?)?)),
+            None => Ok((table, Vec::new())),
         };
-        Ok(futures::future::try_join_all(Table::ALL.map(of_table)).await?.into_iter().collect())
+        Ok(try_join_all(Table::ALL.map(of_table)).await?.into_iter().collect())
     }
 
-    pub(crate) fn files(&self) -> Result<BTreeMap<Table, Vec<Url>>> {
-        self.tables.iter().map(|(table, staged)| Ok((*table, urls(&staged.delta)?))).collect()
+    pub(crate) fn files(&self) -> Result<Files> {
+        self.tables.iter().map(|staged| Ok((staged.table, staged.delta.for_queries(&staged.files)?))).collect()
     }
 
     /// Begins to replace all rows, but for episodes that began before `expired_before`: their records
     /// are gone. Of those, the ones that began before `forget_before` are dropped.
     pub(crate) async fn begin_rebuild(store: &Store, expired_before: Option<i64>, forget_before: i64) -> Result<Self> {
-        let mut derived = Self { tables: BTreeMap::new(), retracted: Vec::new(), frozen: Frozen::default() };
+        let mut derived = Self { tables: Vec::new(), retracted: Vec::new(), frozen: Frozen::default() };
         for table in Table::ALL {
             let delta = Delta::open_or_create(store, table.name(), table.schema(), &[]).await?;
-            let mut staged = Staged { table, delta, filling: BTreeMap::new(), added: Vec::new(), removed: Vec::new() };
-            for file in staged.delta.files()? {
-                let range = time_range(&file);
-                let before = expired_before
-                    .filter(|&it| table == Table::Episodes && *range.start() < it && *range.end() >= forget_before);
-                let stays = before.is_some() && tier(&file) == FROZEN && *range.start() >= forget_before;
-                if let Some(before) = before {
-                    for batch in staged.delta.read(&file).await? {
-                        let kept = derived.frozen.admit(&batch?, forget_before..before)?;
-                        if !stays {
-                            staged.write(FROZEN, &kept).await?;
-                        }
-                    }
-                }
-                staged.removed.extend((!stays).then_some(file));
+            let mut staged = Staged::empty(table, delta);
+            if let Some(before) = expired_before.filter(|_| table == Table::Episodes) {
+                derived.freeze(&mut staged, forget_before, before).await?;
             }
-            derived.tables.insert(table, staged);
+            derived.tables.push(staged);
         }
         Ok(derived)
     }
 
-    fn staged(&mut self, table: Table) -> Result<&mut Staged> {
-        self.tables.get_mut(&table).context("unknown table")
+    async fn freeze(&mut self, episodes: &mut Staged, from: i64, before: i64) -> Result<()> {
+        for file in episodes.delta.files()? {
+            let range = time_range(&file);
+            if *range.start() >= before || *range.end() < from {
+                continue;
+            }
+            if tier(&file) == FROZEN && *range.start() >= from {
+                for batch in episodes.delta.read(&file, &frozen::KNOWN_BY).await? {
+                    self.frozen.know(&batch?);
+                }
+                episodes.files.push(file);
+                continue;
+            }
+            for batch in episodes.delta.read(&file, &[]).await? {
+                episodes.write(FROZEN, &[self.frozen.admit(&batch?, from..before)?])?;
+                episodes.upload(false).await?;
+            }
+        }
+        Ok(())
     }
 
-    async fn write(&mut self, table: Table, tier: &'static str, batch: &RecordBatch) -> Result<()> {
-        let batch = if table == Table::Episodes { self.frozen.without_copies(batch)? } else { batch.clone() };
-        self.staged(table)?.write(tier, &batch).await
+    /// Carries on from the commits of `earlier`, which went on working while these rows were made.
+    pub(crate) fn succeed(&mut self, earlier: Self) {
+        self.tables.iter_mut().zip(earlier.tables).for_each(|(own, earlier)| own.delta = earlier.delta);
     }
 
-    pub(crate) async fn add_settled(&mut self, table: Table, batch: &RecordBatch) -> Result<()> {
-        self.write(table, SETTLED, batch).await
+    async fn write(&mut self, tier: &'static str, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
+        let mut by_table: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (table, batch) in batches {
+            let batch = if table == Table::Episodes { self.frozen.without_copies(&batch)? } else { batch };
+            by_table.entry(table).or_default().push(batch);
+        }
+        let own = |staged: &Staged| by_table.get(&staged.table).map_or(&[][..], Vec::as_slice);
+        self.tables.par_iter_mut().try_for_each(|staged| staged.write(tier, own(staged)))?;
+        try_join_all(self.tables.iter_mut().map(|staged| staged.upload(false))).await.map(drop)
     }
 
-    pub(crate) fn retract(&mut self, rows: Vec<Retraction>) {
-        self.retracted.extend(rows);
+    pub(crate) async fn change_settled(
+        &mut self,
+        added: Vec<(Table, RecordBatch)>,
+        retracted: Vec<RowId>,
+    ) -> Result<()> {
+        self.retracted.extend(retracted);
+        self.write(SETTLED, added).await
     }
 
-    pub(crate) async fn replace_working(&mut self, table: Table, batch: &RecordBatch) -> Result<()> {
-        let staged = self.staged(table)?;
-        let old: Vec<_> = staged.committed()?.into_iter().filter(|file| tier(file) == WORKING).collect();
-        staged.removed.extend(old);
-        self.write(table, WORKING, batch).await
+    /// Replaces the working rows of the tables that `batches` name.
+    pub(crate) async fn replace_working(&mut self, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
+        for staged in self.tables.iter_mut().filter(|staged| batches.iter().any(|(table, _)| *table == staged.table)) {
+            staged.files.retain(|file| tier(file) != WORKING);
+        }
+        self.write(WORKING, batches).await
+    }
+
+    /// Uploads all changes so far. No reader sees them before [`Self::commit`].
+    pub(crate) async fn upload(&mut self) -> Result<()> {
+        let (retracted, unrebuilt) = (std::mem::take(&mut self.retracted), self.frozen.take_unrebuilt()?);
+        let upload = async |staged: &mut Staged| {
+            if staged.table == Table::Episodes {
+                staged.write(FROZEN, &unrebuilt)?;
+            }
+            staged.rewrite_without(&retracted).await?;
+            staged.upload(true).await?;
+            staged.compact().await
+        };
+        try_join_all(self.tables.iter_mut().map(upload)).await.map(drop)
     }
 
     /// Commits each table once. After a failure the rows in memory no longer match the store's: rebuild.
     pub(crate) async fn commit(&mut self) -> Result<()> {
-        for batch in self.frozen.take_unrebuilt()? {
-            self.staged(Table::Episodes)?.write(FROZEN, &batch).await?;
-        }
-        let retracted = std::mem::take(&mut self.retracted);
-        for staged in self.tables.values_mut() {
-            staged.rewrite_without(&retracted).await?;
-            for (tier, filling) in std::mem::take(&mut staged.filling) {
-                staged.close(tier, filling).await?;
-            }
-            staged.compact().await?;
-            staged
-                .delta
-                .commit(std::mem::take(&mut staged.added), std::mem::take(&mut staged.removed), Commit::Exclusive)
-                .await?;
-        }
-        Ok(())
+        try_join_all(self.tables.iter_mut().map(Staged::commit)).await.map(drop)
     }
 
     pub(crate) async fn clean(&mut self) -> Result<()> {
-        for staged in self.tables.values_mut() {
+        for staged in &mut self.tables {
             staged.delta.clean().await?;
-        }
-        Ok(())
-    }
-}
-
-fn urls(delta: &Delta) -> Result<Vec<Url>> {
-    delta.files()?.iter().map(|file| delta.url_of(file)).collect()
-}
-
-impl Staged {
-    /// The committed files that are not about to be removed.
-    fn committed(&self) -> Result<Vec<Add>> {
-        let removed: HashSet<_> = self.removed.iter().map(|file| &file.path).collect();
-        Ok(self.delta.files()?.into_iter().filter(|file| !removed.contains(&file.path)).collect())
-    }
-
-    async fn write(&mut self, tier: &'static str, batch: &RecordBatch) -> Result<()> {
-        let times = batch[self.table.time_column()].as_primitive::<TimestampMicrosecondType>();
-        let (Some(first), Some(last)) = (min(times), max(times)) else { return Ok(()) };
-        let mut filling = match self.filling.remove(tier) {
-            Some(filling) => filling,
-            None => Filling { file: self.delta.new_file()?, range: (first, last) },
-        };
-        filling.file.write(batch)?;
-        filling.range = (filling.range.0.min(first), filling.range.1.max(last));
-        if filling.file.is_full() {
-            return self.close(tier, filling).await;
-        }
-        self.filling.insert(tier, filling);
-        Ok(())
-    }
-
-    async fn close(&mut self, tier: &str, Filling { file, range }: Filling) -> Result<()> {
-        let file = self.delta.put(file, &prefix(tier, range.0, range.1)).await?;
-        self.added.extend(file);
-        Ok(())
-    }
-
-    async fn rewrite_without(&mut self, retracted: &[Retraction]) -> Result<()> {
-        let own = || retracted.iter().filter(|row| row.table == self.table);
-        let (hashes, times): (HashSet<_>, std::collections::BTreeSet<_>) =
-            own().map(|row| (row.hash, row.time)).unzip();
-        if hashes.is_empty() {
-            return Ok(());
-        }
-        for file in self.committed()? {
-            if tier(&file) != SETTLED || times.range(time_range(&file)).next().is_none() {
-                continue;
-            }
-            let (mut kept, mut is_changed) = (self.delta.new_file()?, false);
-            for batch in self.delta.read(&file).await? {
-                let batch = batch?;
-                let stays = BooleanArray::from_unary(batch["row_hash"].as_primitive::<Int64Type>(), |hash| {
-                    !hashes.contains(&hash)
-                });
-                is_changed |= stays.false_count() > 0;
-                kept.write(&filter_record_batch(&batch, &stays)?)?;
-            }
-            if is_changed {
-                let kept = self.delta.put(kept, file.path.rsplit_once('-').context("unexpected file name")?.0).await?;
-                self.added.extend(kept);
-                self.removed.push(file);
-            }
-        }
-        Ok(())
-    }
-
-    async fn compact(&mut self) -> Result<()> {
-        if self.added.is_empty() {
-            return Ok(());
-        }
-        for files in Delta::mergeable(&self.committed()?, |file| Some(tier(file)).filter(|&tier| tier == SETTLED)) {
-            let (first, last) = files
-                .iter()
-                .map(time_range)
-                .fold((i64::MAX, i64::MIN), |all, it| (all.0.min(*it.start()), all.1.max(*it.end())));
-            let merged = self.delta.merge(&files, &prefix(SETTLED, first, last)).await?;
-            self.added.extend(merged);
-            self.removed.extend(files);
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ use datafusion::arrow::compute::filter_record_batch;
 
 use crate::time::MINUTE;
 
+pub(super) const KNOWN_BY: [&str; 2] = ["id", "last_seen_at"];
+
 #[derive(Default)]
 pub(super) struct Frozen {
     /// Each episode's id and when it was last seen.
@@ -43,11 +45,19 @@ impl Frozen {
         let (open, closed) = (keep(&old, is_open())?, keep(&old, is_open().map(|open| !open))?);
         self.unrebuilt.extend(ids(&open));
         self.open.push(open);
-        self.known.extend(ids(&closed).zip(times(&closed, "last_seen_at").values().iter().copied()));
+        self.know(&closed);
         Ok(closed)
     }
 
+    /// Takes note of frozen episodes, of which only the columns [`KNOWN_BY`] are needed.
+    pub(super) fn know(&mut self, frozen: &RecordBatch) {
+        self.known.extend(ids(frozen).zip(times(frozen, "last_seen_at").values().iter().copied()));
+    }
+
     pub(super) fn without_copies(&mut self, rebuilt: &RecordBatch) -> Result<RecordBatch> {
+        if self.known.is_empty() && self.unrebuilt.is_empty() {
+            return Ok(rebuilt.clone());
+        }
         if !std::mem::replace(&mut self.is_sorted, true) {
             self.known.sort_unstable();
         }

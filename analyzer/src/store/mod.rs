@@ -6,7 +6,10 @@
 mod delta;
 mod derived;
 mod frozen;
+mod parquet;
 mod records;
+mod staged;
+mod statistics;
 mod synced;
 
 use std::sync::Arc;
@@ -18,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub(crate) use self::derived::Derived;
+pub(crate) use self::derived::{Derived, Files};
 pub(crate) use self::records::{RecordRows, Records};
 
 /// Raised whenever an older release could misread what a newer one writes.

@@ -13,9 +13,12 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit}
 use deltalake_core::kernel::Add;
 use mountwatch_proto::{Record, record::Body};
 use prost::Message;
+use rayon::prelude::*;
 
 use super::Store;
 use super::delta::{Commit, Delta};
+use super::parquet::NewFile;
+use crate::fold::Ledger;
 use crate::time::{self, DAY};
 
 const TABLE: &str = "records";
@@ -102,12 +105,15 @@ impl Records {
 
     /// If this fails it may still have landed. Appending the same again is harmless.
     pub(crate) async fn append(&mut self, batches: &[(&'static str, RecordBatch)], ingested_at: i64) -> Result<()> {
-        let mut added = Vec::new();
-        for (kind, batch) in batches {
-            let mut file = self.0.new_file()?;
+        let encode = |(kind, batch): &(&'static str, RecordBatch)| {
+            let mut file = NewFile::new(schema())?;
             file.write(batch)?;
             // Names begin with the time so that a replay reads in the order of arrival.
-            added.extend(self.0.put(file, &format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at))).await?);
+            Ok((file.finish()?, format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at))))
+        };
+        let mut added = Vec::new();
+        for (file, prefix) in batches.par_iter().map(encode).collect::<Result<Vec<_>>>()? {
+            added.extend(self.0.put(file, &prefix).await?);
         }
         self.0.refresh().await?;
         self.0.commit(added, Vec::new(), Commit::Shared).await
@@ -127,23 +133,17 @@ impl Records {
         Ok(self.0.files()?.iter().map(|file| file.size).sum())
     }
 
-    /// Calls `take` with runs of records of one cluster.
-    pub(crate) async fn read(
-        &self,
-        file: &RecordFile,
-        mut take: impl FnMut(&str, Vec<Record>) -> Result<()>,
-    ) -> Result<()> {
-        for batch in self.0.read(&file.0).await? {
+    /// Adds the file's records to the ledger, on all cores.
+    pub(crate) async fn read_into(&self, file: &RecordFile, ledger: &Ledger) -> Result<()> {
+        self.0.read(&file.0, &["cluster", "record"]).await?.par_bridge().try_for_each(|batch| {
             let batch = batch?;
             let clusters = batch.column(0).as_string_opt::<i32>().context("records.cluster is not text")?;
-            let encoded = batch.column(2).as_binary_opt::<i32>().context("records.record is not binary")?;
-            let mut by_cluster: BTreeMap<_, Vec<_>> = BTreeMap::new();
-            for (cluster, bytes) in clusters.iter().zip(encoded) {
-                by_cluster.entry(cluster.unwrap_or("")).or_default().push(Record::decode(bytes.unwrap_or_default())?);
-            }
-            by_cluster.into_iter().try_for_each(|(cluster, records)| take(cluster, records))?;
-        }
-        Ok(())
+            let encoded = batch.column(1).as_binary_opt::<i32>().context("records.record is not binary")?;
+            let rows = clusters.iter().zip(encoded);
+            ledger.add(
+                rows.map(|(cluster, bytes)| Ok((cluster.unwrap_or(""), Record::decode(bytes.unwrap_or_default())?))),
+            )
+        })
     }
 
     /// Merges small files. Only files in the version last read are touched, so the caller misses none.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use crate::files::{self, ReadOptions};
 use crate::kafka::{KafkaOptions, KafkaSink};
@@ -114,11 +114,7 @@ fn run(command: Command) -> Result<()> {
         Command::Node { source, service } => runtime.block_on(async { source.run(service.start().await?).await }),
         Command::Otlp { source, service } => runtime.block_on(async { source.run(service.start().await?).await }),
         Command::Files { paths, read, target } => send_files(&paths, &read, &target, &runtime),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "mountwatch-collector", &mut script);
-            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
-        }
+        Command::Completions { shell } => process::print_completions::<Cli>(shell),
     }
 }
 

@@ -1,9 +1,11 @@
-//! What both binaries do alike as processes: arguments, errors, logging and signals.
+//! What both binaries do alike as processes: arguments, completions, errors, retries, logging and signals.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
@@ -20,6 +22,21 @@ pub fn parse_arguments<T: clap::Parser>() -> T {
         eprintln!("{} (see --help)", printable(&words.join(" ")));
         std::process::exit(2)
     })
+}
+
+/// Prints the script by which a shell completes the command line `T`.
+pub fn print_completions<T: clap::CommandFactory>(shell: clap_complete::Shell) -> Result<()> {
+    // clap_complete panics on a closed pipe, so it writes to memory.
+    let (mut command, mut script) = (T::command(), Vec::new());
+    let name = command.get_name().to_owned();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
+}
+
+/// Endless pauses that double up to `longest`, jittered so that processes which failed together part ways.
+pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
+    let halves = ExponentialBuilder::new().with_min_delay(first / 2).with_max_delay(longest / 2);
+    halves.with_jitter().without_max_times().build()
 }
 
 /// Prints an error and its causes on one line. A closed pipe, as after `| head`, is no error.

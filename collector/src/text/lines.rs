@@ -1,15 +1,21 @@
-//! Cuts a stream into lines in constant memory, searching whole blocks for the filter's keywords.
+//! Cuts a stream into lines in constant memory, and finds the stretches of a log that need no reading.
+//!
+//! The stream is read here, block by block. Each block is skimmed on another thread while the
+//! lines of those before it are handed on.
 
+use std::collections::VecDeque;
 use std::io::{self, Read};
+use std::sync::mpsc;
 
-use memchr::memchr;
+use memchr::{memchr, memrchr};
 
-use crate::filter::find_keyword;
+use super::skim::{Noise, skim};
 
 pub(super) const MAX_LINE_BYTES: usize = 1024 * 1024;
 /// Small enough for a block to be searched twice while it is still in the processor's cache.
-const READ_BYTES: usize = 128 * 1024;
-const LOOKAHEAD_BYTES: usize = 1024;
+const READ_BYTES: usize = 256 * 1024;
+const BLOCKS_AHEAD: usize = 8;
+pub(super) const LOOKAHEAD_BYTES: usize = 1024;
 
 /// A line or, past [`MAX_LINE_BYTES`], a part of one: a whole JSON list may be a single line.
 pub(super) struct Line<'a> {
@@ -17,41 +23,108 @@ pub(super) struct Line<'a> {
     pub(super) number: u64,
     pub(super) starts: bool,
     pub(super) ends: bool,
-    pub(super) has_keyword: bool,
     /// The start of the next line.
     pub(super) following: &'a [u8],
 }
 
-pub(super) fn for_each(mut input: impl Read, mut take: impl FnMut(&Line) -> io::Result<()>) -> io::Result<()> {
-    let mut buffer = Vec::new();
-    let (mut number, mut starts) = (1, true);
-    loop {
-        buffer.reserve(READ_BYTES);
-        let read = input.by_ref().take(READ_BYTES as u64).read_to_end(&mut buffer);
-        let at_end = !matches!(read, Ok(READ_BYTES));
-        let mut at = 0;
-        let mut keyword = find_keyword(&buffer);
-        let mut newline = memchr(b'\n', &buffer);
-        while at < buffer.len() {
-            let end = newline.unwrap_or(buffer.len());
-            let ends = end - at <= MAX_LINE_BYTES;
-            if ends && !at_end && end + LOOKAHEAD_BYTES > buffer.len() {
-                break;
+pub(super) trait TakeLines {
+    fn line(&mut self, line: &Line) -> io::Result<()>;
+
+    /// Offers to skip log lines that are not about storage. If it is declined, they come one by one.
+    fn skips_noise(&mut self, lines: u64) -> bool;
+}
+
+struct Block {
+    /// Its lines, and then a look at what follows.
+    bytes: Vec<u8>,
+    length: usize,
+    /// It begins, and ends, between two lines.
+    starts: bool,
+    ends: bool,
+}
+
+struct Blocks<R> {
+    input: R,
+    rest: Vec<u8>,
+    starts: bool,
+    /// Set once nothing more can be read.
+    outcome: Option<io::Result<()>>,
+}
+
+impl<R: Read> Blocks<R> {
+    fn next(&mut self, mut bytes: Vec<u8>) -> Option<Block> {
+        bytes.clear();
+        bytes.append(&mut self.rest);
+        let (length, ends) = loop {
+            if self.outcome.is_none() {
+                bytes.reserve(READ_BYTES);
+                match self.input.by_ref().take(READ_BYTES as u64).read_to_end(&mut bytes) {
+                    Ok(READ_BYTES) => {}
+                    other => self.outcome = Some(other.map(drop)),
+                }
             }
-            let (end, next) =
-                if ends { (end, buffer.len().min(end + 1)) } else { (at + MAX_LINE_BYTES, at + MAX_LINE_BYTES) };
-            if keyword.is_some_and(|found| found < at) {
-                keyword = find_keyword(&buffer[at..]).map(|found| at + found);
+            // Only the first line can be too long: any other came whole in the last read.
+            if bytes.len() > MAX_LINE_BYTES && memchr(b'\n', &bytes[..=MAX_LINE_BYTES]).is_none() {
+                break (MAX_LINE_BYTES, false);
             }
-            newline = memchr(b'\n', &buffer[next..]).map(|found| next + found);
-            let following = &buffer[next..newline.unwrap_or(buffer.len()).min(next + LOOKAHEAD_BYTES)];
-            let has_keyword = keyword.is_some_and(|found| found < end);
-            take(&Line { bytes: &buffer[at..end], number, starts, ends, has_keyword, following })?;
-            (at, starts, number) = (next, ends, number + u64::from(ends));
-        }
-        if at_end {
-            return read.map(drop);
-        }
-        buffer.drain(..at);
+            if self.outcome.is_some() {
+                break (bytes.len(), true);
+            }
+            if let Some(newline) = memrchr(b'\n', &bytes[..bytes.len() - LOOKAHEAD_BYTES]) {
+                break (newline + 1, true);
+            }
+        };
+        self.rest.extend_from_slice(&bytes[length..]);
+        (length > 0).then(|| Block { bytes, length, starts: std::mem::replace(&mut self.starts, ends), ends })
     }
+}
+
+pub(super) fn for_each(input: impl Read, taker: &mut impl TakeLines) -> io::Result<()> {
+    let mut blocks = Blocks { input, rest: Vec::new(), starts: true, outcome: None };
+    let (mut skimming, mut spare, mut number) = (VecDeque::new(), Vec::new(), 1);
+    loop {
+        while let Some(block) =
+            (skimming.len() < BLOCKS_AHEAD).then(|| blocks.next(std::mem::take(&mut spare))).flatten()
+        {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            rayon::spawn(move || drop(sender.send((skim(&block.bytes, block.length), block))));
+            skimming.push_back(receiver);
+        }
+        let Some(receiver) = skimming.pop_front() else { return blocks.outcome.unwrap_or(Ok(())) };
+        // A caller on the pool's only thread would wait for itself.
+        while rayon::yield_local() == Some(rayon::Yield::Executed) {}
+        let (noise, block) = receiver.recv().map_err(io::Error::other)?;
+        hand_on(&block, &noise, &mut number, taker)?;
+        spare = block.bytes;
+    }
+}
+
+fn hand_on(block: &Block, noise: &[Noise], number: &mut u64, taker: &mut impl TakeLines) -> io::Result<()> {
+    let (mut at, mut noise, mut passed) = (0, noise.iter().peekable(), 0);
+    while at < block.length {
+        let starts = at > 0 || block.starts;
+        if let Some(stretch) = noise.peek().filter(|stretch| stretch.bytes.start <= at).copied() {
+            let left = stretch.lines - passed;
+            passed += 1;
+            if starts && taker.skips_noise(left) {
+                (at, *number, passed) = (stretch.bytes.end, *number + left, 0);
+                noise.next();
+                continue;
+            } else if left == 1 {
+                passed = 0;
+                noise.next();
+            }
+        }
+        let end = memchr(b'\n', &block.bytes[at..block.length]).map_or(block.length, |found| at + found);
+        let next = block.length.min(end + 1);
+        let following = first_line(&block.bytes[next..]);
+        taker.line(&Line { bytes: &block.bytes[at..end], number: *number, starts, ends: block.ends, following })?;
+        (at, *number) = (next, *number + u64::from(block.ends));
+    }
+    Ok(())
+}
+
+pub(super) fn first_line(bytes: &[u8]) -> &[u8] {
+    let bytes = &bytes[..bytes.len().min(LOOKAHEAD_BYTES)];
+    &bytes[..memchr(b'\n', bytes).unwrap_or(bytes.len())]
 }

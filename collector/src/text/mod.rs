@@ -7,6 +7,7 @@ mod event_table;
 mod json;
 mod lines;
 mod object_table;
+mod skim;
 mod yaml;
 
 use std::io::{self, Read};
@@ -15,7 +16,7 @@ pub(crate) use self::damage::clean;
 use self::describe::Descriptions;
 use self::event_table::EventTable;
 use self::json::JsonSplitter;
-use self::lines::{Line, MAX_LINE_BYTES};
+use self::lines::{Line, MAX_LINE_BYTES, TakeLines};
 use self::object_table::ObjectTable;
 use self::yaml::YamlSplitter;
 use crate::clock::{Calendar, Draft};
@@ -42,13 +43,14 @@ enum Block {
     Objects(ObjectTable),
 }
 
-struct TextReader {
+struct TextReader<'a> {
     block: Block,
     log: LogReader,
     descriptions: Descriptions,
     found: Found,
     /// What is left of a broken JSON object is not to be read as quoted messages.
     in_broken_json: bool,
+    deliver: &'a mut dyn FnMut(&mut Found) -> io::Result<()>,
 }
 
 /// Hands on what is found as it goes, and returns the year and zone that the text first showed.
@@ -63,25 +65,39 @@ pub(crate) fn read(
         descriptions: Descriptions::default(),
         found: Found::default(),
         in_broken_json: false,
+        deliver,
     };
-    let outcome = lines::for_each(input, |line| {
-        reader.line(line);
-        if reader.found.drafts.len() + reader.found.problems.len() >= 256 { deliver(&mut reader.found) } else { Ok(()) }
-    });
+    let outcome = lines::for_each(input, &mut reader);
     // What came before a read error, such as the cut end of an archive, is still good.
     reader.end_block();
     reader.log.close(false, &mut reader.found.drafts);
     reader.descriptions.flush(&mut reader.found);
-    deliver(&mut reader.found)?;
+    (reader.deliver)(&mut reader.found)?;
     outcome.map(|()| reader.log.clock.first_calendar)
 }
 
-impl TextReader {
-    fn line(&mut self, line: &Line) {
-        if self.is_log_noise(line) {
-            self.found.recognised += 1;
-            return self.log.close(true, &mut self.found.drafts);
+impl TakeLines for TextReader<'_> {
+    fn line(&mut self, line: &Line) -> io::Result<()> {
+        self.read_line(line);
+        if self.found.drafts.len() + self.found.problems.len() >= 256 {
+            (self.deliver)(&mut self.found)
+        } else {
+            Ok(())
         }
+    }
+
+    fn skips_noise(&mut self, lines: u64) -> bool {
+        let skips = matches!(self.block, Block::None) && self.log.is_between_lines();
+        if skips {
+            self.found.recognised += lines;
+            self.log.close(true, &mut self.found.drafts);
+        }
+        skips
+    }
+}
+
+impl TextReader<'_> {
+    fn read_line(&mut self, line: &Line) {
         if self.continue_document(line) {
             return;
         }
@@ -105,19 +121,6 @@ impl TextReader {
             let cleaned = clean(&text);
             damage::split_run_together(&cleaned).into_iter().for_each(|piece| self.piece(piece, line.number));
         }
-    }
-
-    /// Most of a large log is whole one-line records that are not about storage.
-    fn is_log_noise(&self, line: &Line) -> bool {
-        let is_fragment = || memchr::memmem::find(&line.bytes[..line.bytes.len().min(48)], b" P ").is_some();
-        !line.has_keyword
-            && line.starts
-            && line.ends
-            && matches!(self.block, Block::None)
-            && self.log.is_between_lines()
-            && logs::has_header(line.bytes)
-            && logs::has_header(line.following)
-            && (!line.bytes[0].is_ascii_digit() || !is_fragment())
     }
 
     /// Offers the line to an open JSON or YAML document, and says whether it was taken.

@@ -1,21 +1,27 @@
 //! A seeded fleet that writes what Kubernetes would, and knows the truth.
 
+mod as_text;
 mod faults;
 mod recorder;
 mod scenarios;
+mod timeline;
 mod writer;
 
 use std::path::Path;
 
+use mountwatch_proto::record::Body;
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
 
+pub use self::as_text::as_text;
 pub use self::faults::{Effect, Fault, Rollout};
 pub use self::scenarios::{SCENARIOS, Scenario, example, healthy};
-use self::writer::ClusterFiles;
+pub use self::timeline::Sent;
+use self::timeline::Timeline;
+use self::writer::Writer;
 use crate::product::{Run, mountwatch};
 
-/// 2026-03-02 00:00 UTC. Times in the simulator are seconds after it.
+/// 2026-03-02 00:00 UTC.
 pub const EPOCH: i64 = 1_772_409_600;
 pub const HOUR: f64 = 3600.0;
 
@@ -30,6 +36,8 @@ pub const FILES: &str = "efs.csi.aws.com";
 #[derive(Clone)]
 pub struct Fleet {
     pub seed: u64,
+    /// Times in the simulator are seconds after this Unix time.
+    pub epoch: i64,
     pub clusters: usize,
     pub nodes: usize,
     pub hours: f64,
@@ -90,12 +98,17 @@ pub struct Trial {
 }
 
 pub struct Simulation {
-    files: Vec<ClusterFiles>,
+    /// Each cluster's watch and log.
+    files: Vec<[String; 2]>,
     pub trials: Vec<Trial>,
 }
 
 pub fn cluster_name(index: usize) -> String {
     format!("prod-{index}")
+}
+
+pub fn node_name(cluster: usize, place: usize) -> String {
+    format!("node-{cluster}-{place}")
 }
 
 pub fn timestamp(seconds: f64) -> jiff::Timestamp {
@@ -107,6 +120,7 @@ impl Fleet {
     pub fn new(seed: u64) -> Self {
         Self {
             seed,
+            epoch: EPOCH,
             clusters: 1,
             nodes: 60,
             hours: 6.0,
@@ -118,12 +132,23 @@ impl Fleet {
     }
 
     pub fn simulate(&self) -> Simulation {
+        let (mut files, mut trials) = (vec![<[String; 2]>::default(); self.clusters], Vec::new());
+        let write = |Sent { cluster, record, .. }| {
+            files[cluster][usize::from(matches!(record.body, Some(Body::Log(_))))].extend([&as_text(&record), "\n"]);
+        };
+        self.stream(write, |trial| trials.push(trial));
+        Simulation { files, trials }
+    }
+
+    /// Hands on the records in the order of time, and keeps none.
+    pub fn stream(&self, mut send: impl FnMut(Sent), mut reveal: impl FnMut(Trial)) {
         let mut random = Random::seed_from_u64(self.seed);
         let end = self.hours * HOUR;
         let nodes: Vec<_> = (0..self.nodes).map(|index| self.node(index, &mut random)).collect();
-        let mut simulation =
-            Simulation { files: (0..self.clusters).map(|_| ClusterFiles::new(end)).collect(), trials: Vec::new() };
-        nodes.iter().for_each(|node| simulation.files[node.cluster].node(node, self.rollout.as_ref()));
+        let (mut timeline, epoch) = (Timeline::default(), self.epoch);
+        for node in &nodes {
+            Writer { timeline: &mut timeline, cluster: node.cluster, epoch, end }.node(node, self.rollout.as_ref());
+        }
 
         let routine = (self.nodes as f64 * self.starts_per_day * self.hours / 24.0) as usize;
         let mut starts: Vec<_> =
@@ -136,21 +161,24 @@ impl Fleet {
             starts.extend(targets.map(|target| (node.upgraded_at + random.random_range(5.0..120.0), target, true)));
         }
         starts.sort_by(|one, other| one.0.total_cmp(&other.0));
-        let bursts: Vec<_> = (0..self.clusters * self.hours as usize / 24)
-            .map(|_| (random.random_range(0..self.clusters), random.random_range(0.0..end)))
-            .collect();
+        let mut bursts = vec![Vec::new(); self.clusters];
+        for _ in 0..self.clusters * self.hours as usize / 24 {
+            let cluster = random.random_range(0..self.clusters);
+            bursts[cluster].push(random.random_range(0.0..end));
+        }
 
         let mut hits = vec![0; self.faults.len()];
         for (serial, (time, index, was_drained)) in starts.into_iter().enumerate().filter(|(_, start)| start.0 < end) {
             let start = self.start(serial, time, &nodes[index], was_drained, &mut random);
-            let is_throttled = bursts
-                .iter()
-                .any(|&(cluster, from)| cluster == start.node.cluster && (from..from + 600.0).contains(&time));
+            let is_throttled = bursts[start.node.cluster].iter().any(|&from| (from..from + 600.0).contains(&time));
             let mut course = |operation| self.course(operation, &start, is_throttled, &mut hits, &mut random);
             let (attach, mount) = ((start.driver == DISKS).then(|| course("attach")), course("mount"));
-            simulation.trials.extend(simulation.files[start.node.cluster].pod(&start, attach, mount));
+            let mut writer = Writer { timeline: &mut timeline, cluster: start.node.cluster, epoch, end };
+            writer.pod(&start, attach, mount).into_iter().for_each(&mut reveal);
+            // A pod's volume is made a second before it.
+            timeline.take_before(time - 1.0).for_each(&mut send);
         }
-        simulation
+        timeline.take_before(f64::INFINITY).for_each(send);
     }
 
     fn node(&self, index: usize, random: &mut Random) -> Node {
@@ -159,7 +187,7 @@ impl Fleet {
         let progress = (cluster as f64 + 3.0 * random.random::<f64>()) / (self.clusters as f64 + 2.0);
         let sick_from = random.random_range(0.0..1000.0 * 24.0 * HOUR);
         Node {
-            name: format!("node-{cluster}-{place}"),
+            name: node_name(cluster, place),
             cluster,
             zone: ZONES[place % 3],
             instance_type: TYPES[place / 3 % 4],
@@ -203,7 +231,13 @@ impl Node {
 impl Simulation {
     /// Writes `CLUSTER/watch.json` and `CLUSTER/kubelet.log` for each cluster.
     pub fn write(&self, folder: &Path) -> std::io::Result<()> {
-        self.files.iter().enumerate().try_for_each(|(index, files)| files.write(&folder.join(cluster_name(index))))
+        for (index, [watch, log]) in self.files.iter().enumerate() {
+            let folder = folder.join(cluster_name(index));
+            std::fs::create_dir_all(&folder)?;
+            std::fs::write(folder.join("watch.json"), watch)?;
+            std::fs::write(folder.join("kubelet.log"), log)?;
+        }
+        Ok(())
     }
 
     /// Makes a store of the records, with no episodes derived yet.

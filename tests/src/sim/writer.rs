@@ -1,22 +1,25 @@
-//! Writes one cluster as a watch of the API server and the kubelets' syslog would show it.
+//! The records that a cluster's collectors would send for each node and pod.
 
-use std::path::Path;
+use mountwatch_proto::{self as proto, Object, Record, object::State, record::Body};
 
-use serde_json::{Value, json};
-
-use super::recorder::{Recorder, tries};
-use super::{Course, DISKS, HOUR, Node, Rollout, Start, Trial, timestamp};
+use super::recorder::{Recorder, Write, tries};
+use super::timeline::Timeline;
+use super::{Course, DISKS, HOUR, Node, Rollout, Start, Trial};
 
 const LONG_AGO: f64 = -30.0 * 24.0 * HOUR;
 
-pub(super) struct ClusterFiles {
-    end: f64,
-    watch: Vec<(f64, String)>,
-    log: Vec<(f64, String)>,
+pub(super) struct Writer<'a> {
+    pub(super) timeline: &'a mut Timeline,
+    pub(super) cluster: usize,
+    pub(super) epoch: i64,
+    pub(super) end: f64,
 }
 
-fn second(time: f64) -> String {
-    timestamp(time.floor()).to_string()
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Added,
+    Modified,
+    Deleted,
 }
 
 fn uid(kind: usize, serial: usize) -> String {
@@ -24,10 +27,6 @@ fn uid(kind: usize, serial: usize) -> String {
         (serial as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835).rotate_left(17 * kind as u32);
     let hex = format!("{mixed:032x}");
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-}
-
-fn object(kind: &str, name: &str, uid: &str, created: f64, spec: Value) -> Value {
-    json!({"kind": kind, "metadata": {"name": name, "uid": uid, "creationTimestamp": second(created)}, "spec": spec})
 }
 
 /// The names of one pod and its volume.
@@ -39,25 +38,30 @@ struct Names {
     handle: String,
 }
 
-impl ClusterFiles {
-    pub(super) fn new(end: f64) -> Self {
-        Self { end, watch: Vec::new(), log: Vec::new() }
+impl Writer<'_> {
+    /// The API server keeps whole seconds.
+    fn second(&self, time: f64) -> i64 {
+        (self.epoch + time.floor() as i64) * 1_000_000
     }
 
-    pub(super) fn write(&self, folder: &Path) -> std::io::Result<()> {
-        std::fs::create_dir_all(folder)?;
-        [("watch.json", &self.watch), ("kubelet.log", &self.log)].into_iter().try_for_each(|(name, lines)| {
-            let mut lines: Vec<_> = lines.iter().collect();
-            lines.sort_by(|one, other| one.0.total_cmp(&other.0));
-            std::fs::write(folder.join(name), lines.iter().flat_map(|(_, line)| [line, "\n"]).collect::<String>())
-        })
+    fn instant(&self, time: f64) -> jiff::Timestamp {
+        jiff::Timestamp::from_microsecond(self.epoch * 1_000_000 + (time * 1e6) as i64).expect("it is near the present")
     }
 
-    fn change(&mut self, time: f64, change: &str, object: &mut Value) {
+    fn object(&self, name: &str, uid: &str, created: f64) -> Object {
+        Object { name: name.into(), uid: uid.into(), created_micros: Some(self.second(created)), ..Object::default() }
+    }
+
+    fn change(&mut self, time: f64, change: Change, object: &Object, state: State) {
         if time < self.end {
-            object["metadata"]["resourceVersion"] = (((time - LONG_AGO) * 1000.0) as u64).to_string().into();
-            object["metadata"]["managedFields"] = json!([{"time": second(time)}]);
-            self.watch.push((time, format!(r#"{{"type":"{change}","object":{object}}}"#)));
+            let object = Object {
+                resource_version: ((time - LONG_AGO) * 1000.0) as u64,
+                deleted: change == Change::Deleted,
+                watched: change != Change::Added,
+                state: Some(state),
+                ..object.clone()
+            };
+            self.timeline.push(time, self.cluster, Record::new(self.second(time), Body::Object(object)));
         }
     }
 
@@ -66,32 +70,36 @@ impl ClusterFiles {
         for (is_upgraded, time) in
             [(false, LONG_AGO), (true, node.upgraded_at)].into_iter().filter(|it| it.1.is_finite())
         {
-            let (name, version) =
-                (node.name_when(is_upgraded, rollout), |component| node.version(component, is_upgraded, rollout));
-            let mut state = object("Node", &name, &name, if replaced { time } else { LONG_AGO }, json!({}));
-            state["metadata"]["labels"] = json!({
-                "topology.kubernetes.io/region": "eu-west-1",
-                "topology.kubernetes.io/zone": node.zone,
-                "node.kubernetes.io/instance-type": node.instance_type,
+            let name = node.name_when(is_upgraded, rollout);
+            let version = |component| node.version(component, is_upgraded, rollout).to_owned();
+            let labels = [
+                ("topology.kubernetes.io/region", "eu-west-1"),
+                ("topology.kubernetes.io/zone", node.zone),
+                ("node.kubernetes.io/instance-type", node.instance_type),
+            ];
+            let state = State::Node(proto::Node {
+                labels: labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+                kubelet_version: version("kubelet_version"),
+                kernel_version: version("kernel_version"),
+                os_image: version("os_image"),
+                runtime_version: version("runtime_version"),
             });
-            state["status"] = json!({"nodeInfo": {
-                "kubeletVersion": version("kubelet_version"),
-                "kernelVersion": version("kernel_version"),
-                "osImage": version("os_image"),
-                "containerRuntimeVersion": version("runtime_version"),
-            }});
-            self.change(time, if is_upgraded && !replaced { "MODIFIED" } else { "ADDED" }, &mut state);
+            let object = self.object(&name, &name, if replaced { time } else { LONG_AGO });
+            self.change(
+                time,
+                if is_upgraded && !replaced { Change::Modified } else { Change::Added },
+                &object,
+                state.clone(),
+            );
             if replaced && !is_upgraded {
-                self.change(node.upgraded_at, "DELETED", &mut state);
+                self.change(node.upgraded_at, Change::Deleted, &object, state);
             }
-            let containers = json!([
-                {"image": format!("registry.example/ebs-plugin:{}", version("driver_version"))},
-                {"image": "registry.example/csi-node-driver-registrar:v2", "args": [format!("--kubelet-registration-path=/var/lib/kubelet/plugins/{DISKS}/csi.sock")]},
-            ]);
             let plugin = format!("ebs-node-{name}-{}", u8::from(is_upgraded));
-            let mut plugin = object("Pod", &plugin, &plugin, time, json!({"nodeName": name, "containers": containers}));
-            plugin["status"] = json!({"phase": "Running"});
-            self.change(time, "ADDED", &mut plugin);
+            let image = format!("registry.example/ebs-plugin:{}", version("driver_version"));
+            let csi_plugin = Some(proto::CsiPlugin { driver: DISKS.into(), image, controller: false });
+            let state =
+                proto::Pod { node: name, phase: "Running".into(), started: true, csi_plugin, ..Default::default() };
+            self.change(time, Change::Added, &self.object(&plugin, &plugin, time), State::Pod(state));
         }
     }
 
@@ -102,34 +110,34 @@ impl ClusterFiles {
         let names =
             Names { namespace, pod_uid: uid(0, start.serial), handle: format!("vol-{}", &volume[28..]), volume, pod };
         let claim = format!("data-{}", names.pod);
-        let mut volume = object(
-            "PersistentVolume",
-            &names.volume,
-            &uid(2, start.serial),
-            start.time - 1.0,
-            json!({
-                "capacity": {"storage": format!("{}Gi", start.gibibytes)},
-                "claimRef": {"namespace": names.namespace, "name": claim},
-                "csi": {"driver": start.driver, "volumeHandle": names.handle},
-                "storageClassName": start.storage_class,
-            }),
-        );
-        volume["status"] = json!({"phase": "Bound"});
-        self.change(start.time - 1.0, "ADDED", &mut volume);
+        let volume = proto::Volume {
+            source: "csi".into(),
+            driver: start.driver.into(),
+            handle: names.handle.clone(),
+            storage_class: start.storage_class.into(),
+            size_bytes: Some(u64::from(start.gibibytes) << 30),
+            phase: "Bound".into(),
+            claim_namespace: names.namespace.clone(),
+            claim_name: claim.clone(),
+            ..Default::default()
+        };
+        let object = self.object(&names.volume, &uid(2, start.serial), start.time - 1.0);
+        self.change(start.time - 1.0, Change::Added, &object, State::Volume(volume));
 
-        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
-        let mut pod = object(
-            "Pod",
-            &names.pod,
-            &names.pod_uid,
-            start.time,
-            json!({"nodeName": start.node_name, "volumes": volumes}),
-        );
-        pod["metadata"]["namespace"] = names.namespace.clone().into();
-        pod["metadata"]["ownerReferences"] = json!([{"kind": "StatefulSet", "name": start.workload}]);
-        let status = |phase: &str, ready: &str, time: f64| json!({"phase": phase, "startTime": second(start.time), "conditions": [{"type": "PodReadyToStartContainers", "status": ready, "lastTransitionTime": second(time)}]});
-        pod["status"] = status("Pending", "False", start.time);
-        self.change(start.time, "ADDED", &mut pod);
+        let object =
+            Object { namespace: names.namespace.clone(), ..self.object(&names.pod, &names.pod_uid, start.time) };
+        let source = "persistentVolumeClaim".into();
+        let mut pod = proto::Pod {
+            node: start.node_name.clone(),
+            phase: "Pending".into(),
+            owner_kind: "StatefulSet".into(),
+            owner_name: start.workload.clone(),
+            volumes: vec![proto::PodVolume { name: "data".into(), source, claim, driver: String::new() }],
+            scheduled_micros: Some(self.second(start.time)),
+            reports_sandbox: true,
+            ..Default::default()
+        };
+        self.change(start.time, Change::Added, &object, State::Pod(pod.clone()));
 
         let (mut time, mut trials, mut is_well) = (start.time, Vec::new(), true);
         for (operation, course) in [("attach", attach), ("mount", Some(mount))] {
@@ -139,42 +147,36 @@ impl ClusterFiles {
             } else {
                 self.mount(start, &names, time, course)
             };
-            trials.push(Trial {
-                cluster: start.node.cluster,
-                operation,
-                pod: names.pod.clone(),
-                started: time,
-                failures,
-            });
+            trials.push(Trial { cluster: self.cluster, operation, pod: names.pod.clone(), started: time, failures });
             (time, is_well) = (time + course.seconds, course.succeeds);
         }
-        if time < self.end {
-            if is_well {
-                pod["status"] = status("Running", "True", time);
-            }
-            self.change(time, if is_well { "MODIFIED" } else { "DELETED" }, &mut pod);
+        if is_well && time < self.end {
+            (pod.phase, pod.started, pod.started_micros) = ("Running".into(), true, Some(self.second(time)));
         }
+        self.change(time, if is_well { Change::Modified } else { Change::Deleted }, &object, State::Pod(pod));
         trials
     }
 
-    fn event(&mut self, time: f64, names: &Names, reason: &str, write: super::recorder::Write) {
-        if time < self.end {
-            let event = json!({
-                "kind": "Event",
-                "metadata": {"name": format!("{}.{}{}", names.pod, reason.to_lowercase(), write.series), "namespace": names.namespace},
-                "involvedObject": {"kind": "Pod", "namespace": names.namespace, "name": names.pod, "uid": names.pod_uid},
-                "type": if reason.starts_with("Failed") { "Warning" } else { "Normal" },
-                "reason": reason,
-                "message": write.message,
-                "count": write.count,
-                "firstTimestamp": second(write.first),
-                "lastTimestamp": second(time),
-            });
-            self.watch.push((
-                time,
-                format!(r#"{{"type":"{}","object":{event}}}"#, if write.count == 1 { "ADDED" } else { "MODIFIED" }),
-            ));
-        }
+    fn event(&mut self, time: f64, names: &Names, reason: &str, write: Option<Write>) {
+        let Some(write) = write.filter(|_| time < self.end) else { return };
+        let Names { namespace, pod, pod_uid, .. } = names;
+        let about = proto::Reference {
+            kind: "Pod".into(),
+            namespace: namespace.clone(),
+            name: pod.clone(),
+            uid: pod_uid.clone(),
+        };
+        let event = proto::Event {
+            name: format!("{pod}.{}{}", reason.to_lowercase(), write.series),
+            object: Some(about),
+            warning: reason.starts_with("Failed"),
+            reason: reason.into(),
+            message: write.message,
+            count: write.count,
+            first_time_micros: self.second(write.first),
+            ..Default::default()
+        };
+        self.timeline.push(time, self.cluster, Record::new(self.second(time), Body::Event(event)));
     }
 
     /// The time, backoff and error of each failed try.
@@ -188,37 +190,35 @@ impl ClusterFiles {
     }
 
     fn attach(&mut self, start: &Start, names: &Names, from: f64, course: Course) -> u32 {
-        let spec = json!({"attacher": start.driver, "nodeName": start.node_name, "source": {"persistentVolumeName": names.volume}});
-        let mut attachment =
-            object("VolumeAttachment", &format!("csi-{}", names.handle), &uid(4, start.serial), from, spec);
-        attachment["status"] = json!({"attached": false});
-        self.change(from, "ADDED", &mut attachment);
+        let object = self.object(&format!("csi-{}", names.handle), &uid(4, start.serial), from);
+        let (driver, node, volume) = (start.driver.into(), start.node_name.clone(), names.volume.clone());
+        let mut attachment = proto::Attachment { driver, node, volume, ..Default::default() };
+        self.change(from, Change::Added, &object, State::Attachment(attachment.clone()));
         let (failures, mut recorder) = (self.failures(start.serial, from, course), Recorder::default());
         for (time, _, error) in &failures {
-            attachment["status"]["attachError"] = json!({"time": second(*time), "message": error});
-            self.change(*time, "MODIFIED", &mut attachment);
-            let write = recorder
-                .record(*time, &format!("AttachVolume.Attach failed for volume \"{}\" : {error}", names.volume));
-            write.into_iter().for_each(|write| self.event(*time, names, "FailedAttachVolume", write));
+            let time_micros = Some(self.second(*time));
+            attachment.attach_error = Some(proto::AttachmentError { time_micros, message: error.clone() });
+            self.change(*time, Change::Modified, &object, State::Attachment(attachment.clone()));
+            let message = format!("AttachVolume.Attach failed for volume \"{}\" : {error}", names.volume);
+            self.event(*time, names, "FailedAttachVolume", recorder.record(*time, &message));
         }
         let end = from + course.seconds;
         if course.succeeds {
-            attachment["status"] = json!({"attached": true});
-            let write = Recorder::default()
-                .record(end, &format!("AttachVolume.Attach succeeded for volume \"{}\" ", names.volume));
-            write.into_iter().for_each(|write| self.event(end, names, "SuccessfulAttachVolume", write));
+            (attachment.attached, attachment.attach_error) = (true, None);
+            let message = format!("AttachVolume.Attach succeeded for volume \"{}\"", names.volume);
+            self.event(end, names, "SuccessfulAttachVolume", Recorder::default().record(end, &message));
         }
-        self.change(end, if course.succeeds { "MODIFIED" } else { "DELETED" }, &mut attachment);
+        let change = if course.succeeds { Change::Modified } else { Change::Deleted };
+        self.change(end, change, &object, State::Attachment(attachment));
         failures.len() as u32
     }
 
     fn mount(&mut self, start: &Start, names: &Names, from: f64, course: Course) -> u32 {
         let Names { pod, pod_uid, volume, handle, .. } = names;
         let (failures, mut recorder) = (self.failures(start.serial, from, course), Recorder::default());
-        let unique = format!("kubernetes.io/csi/{}^{handle}", start.driver);
         for (time, wait, error) in &failures {
             let write = recorder.record(*time, &format!("MountVolume.SetUp failed for volume \"{volume}\" : {error}"));
-            write.into_iter().for_each(|write| self.event(*time, names, "FailedMount", write));
+            self.event(*time, names, "FailedMount", write);
             let backoff = if *wait < 1.0 {
                 "500ms".to_owned()
             } else if *wait < 60.0 {
@@ -226,16 +226,21 @@ impl ClusterFiles {
             } else {
                 format!("{}m{}s", (wait / 60.0).floor(), wait % 60.0)
             };
-            let line = format!(
-                "{} {} kubelet[812]: E{}     812 nestedpendingoperations.go:348] Operation for \"{{volumeName:{unique} podName: nodeName:}}\" failed. \
-                 No retries permitted until {} +0000 UTC (durationBeforeRetry {backoff}). Error: MountVolume.SetUp failed for volume \"{volume}\" \
-                 (UniqueName: \"{unique}\") pod \"{pod}\" (UID: \"{pod_uid}\") : {error}",
-                timestamp(*time).strftime("%b %d %T"),
-                start.node_name,
-                timestamp(*time).strftime("%m%d %T%.6f"),
-                timestamp(time + wait).strftime("%F %T%.6f"),
-            );
-            self.log.push((*time, line));
+            let unique = format!("kubernetes.io/csi/{}^{handle}", start.driver);
+            let line = proto::LogLine {
+                message: format!(
+                    "Operation for \"{{volumeName:{unique} podName: nodeName:}}\" failed. \
+                     No retries permitted until {} +0000 UTC (durationBeforeRetry {backoff}). Error: MountVolume.SetUp failed for volume \"{volume}\" \
+                     (UniqueName: \"{unique}\") pod \"{pod}\" (UID: \"{pod_uid}\") : {error}",
+                    self.instant(time + wait).strftime("%F %T%.6f"),
+                ),
+                caller: "nestedpendingoperations.go:348".into(),
+                host: start.node_name.clone(),
+                component: "kubelet".into(),
+                error: true,
+                attributes: Vec::new(),
+            };
+            self.timeline.push(*time, self.cluster, Record::new(self.instant(*time).as_microsecond(), Body::Log(line)));
         }
         // Up to 1.27 the kubelet's own timeout is an event too; an upgraded kubelet stands for 1.28 and later.
         let timeouts = (1..)
@@ -243,7 +248,7 @@ impl ClusterFiles {
             .take_while(|time| *time < (from + course.seconds).min(self.end));
         for time in timeouts.filter(|_| !start.is_upgraded).collect::<Vec<_>>() {
             let message = "Unable to attach or mount volumes: unmounted volumes=[data], unattached volumes=[data]: timed out waiting for the condition";
-            recorder.record(time, message).into_iter().for_each(|write| self.event(time, names, "FailedMount", write));
+            self.event(time, names, "FailedMount", recorder.record(time, message));
         }
         failures.len() as u32
     }

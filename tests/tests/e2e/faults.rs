@@ -1,6 +1,7 @@
 //! Nothing is lost or counted twice, or else the loss shows.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use mountwatch_tests::product::{Run, collector, sql, text_of};
@@ -14,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::fixtures::{ALL_EPISODES, Server, failed_mount, files_of, heavy, ingester, march, serve_command, stored};
 
-/// Makes every write under a folder fail for a while, as a full or lost disk does, and for root too.
+/// Makes every write under a folder fail for a while, as a lost disk does, and for root too.
 fn obstruct(folder: &Path, duration: Duration) {
     let aside = folder.with_extension("aside");
     if std::fs::rename(folder, &aside).is_ok() {
@@ -89,21 +90,9 @@ fn messages_that_kafka_loses_are_a_blind_spot() {
     let (kafka, runtime) = (Kafka::start(None), tokio::runtime::Runtime::new().unwrap());
     let admin: AdminClient<_> =
         rdkafka::ClientConfig::new().set("bootstrap.servers", kafka.address()).create().unwrap();
-    let send = |pod: &str| {
-        drop(
-            collector(["files", "-", "--cluster=a", "--kafka", &kafka.address()])
-                .text_for(failed_mount(pod, 1, 1, march(), "x").to_string()),
-        )
-    };
+    let send = |pod: &str| send_pod(&kafka, pod);
     let (server, store) = ingester(&kafka.address());
-    let pods = |wanted: &[&str]| {
-        eventually_equal("the pods are stored", json!(wanted), || {
-            stored("SELECT pod FROM episodes ORDER BY pod", store.path())
-                .iter()
-                .map(|row| row["pod"].clone())
-                .collect::<Value>()
-        })
-    };
+    let pods = |wanted: &[&str]| await_pods(wanted, |query| json!(stored(query, store.path())));
     let gaps = || stored("SELECT lost FROM gaps ORDER BY ended_at", store.path());
     send("p1");
     pods(&["p1"]);
@@ -127,4 +116,66 @@ fn messages_that_kafka_loses_are_a_blind_spot() {
     pods(&["p1", "p4", "q1", "q2", "q3", "q4", "q5"]);
     eventually("the second loss shows", || Some(gaps()).filter(|gaps| gaps.len() >= 2).ok_or(()));
     assert_eq!(stored("SELECT kind FROM findings", store.path()), [json!({"kind": "blind_spot"})]);
+}
+
+fn send_pod(kafka: &Kafka, pod: &str) {
+    let event = failed_mount(pod, 1, 1, march(), "x").to_string();
+    collector(["files", "-", "--cluster=a", "--kafka", &kafka.address()]).text_for(event);
+}
+
+fn await_pods(wanted: &[&str], mut query: impl FnMut(&str) -> Value) {
+    let wanted: Value = wanted.iter().map(|pod| json!({"pod": pod, "failures": 1})).collect();
+    eventually_equal("the pods are stored", wanted, || query("SELECT pod, failures FROM episodes ORDER BY pod"));
+}
+
+#[test]
+fn a_full_disk_loses_nothing() {
+    let _turn = heavy();
+    let (kafka, disk) = (Kafka::start(None), scratch());
+    let (serve, mut on_small_disk) = (serve_command(disk.path()), Command::new("unshare"));
+    on_small_disk.args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs -o size=8m none "$0" && exec "$@""#,
+    ]);
+    on_small_disk.arg(disk.path()).arg(serve.get_program()).args(serve.get_args()).args(["--kafka", &kafka.address()]);
+    let server = Server::start(&mut on_small_disk);
+    send_pod(&kafka, "p1");
+    await_pods(&["p1"], |query| server.post_sql(query).1);
+
+    let ballast = server.process.view_of(&disk.path().join("ballast"));
+    assert_eq!(std::fs::write(&ballast, vec![1; 8 << 20]).unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+    for pod in ["p2", "p3", "p4", "p5"] {
+        send_pod(&kafka, pod);
+        // The server frees a block now and then, by replacing a file.
+        std::fs::write(ballast.with_file_name(pod), vec![1; 1 << 20]).unwrap_err();
+    }
+    eventually("both roles complain", || {
+        let log = server.process.log();
+        let has_failed = |role| log.lines().any(|line| line.contains(role) && line.contains("No space left"));
+        (has_failed("not ingesting") && has_failed("evaluation failed")).then_some(()).ok_or(log.clone())
+    });
+    std::fs::remove_file(ballast).unwrap();
+    await_pods(&["p1", "p2", "p3", "p4", "p5"], |query| server.post_sql(query).1);
+    assert_eq!(server.post_sql("SELECT * FROM gaps").1, json!([]));
+}
+
+#[test]
+fn a_restored_back_up_catches_up_from_the_topic() {
+    let _turn = heavy();
+    let (kafka, store, back_up) = (Kafka::start(None), scratch(), scratch());
+    let ingest = |store: &Path, pod: &str, wanted: &[&str]| {
+        send_pod(&kafka, pod);
+        let server = Server::start(serve_command(store).args(["--role=ingest", "--kafka", &kafka.address()])).ready();
+        await_pods(wanted, |query| json!(stored(query, store)));
+        assert!(server.process.terminate());
+        stored("SELECT source FROM gaps", store)
+    };
+    ingest(store.path(), "p1", &["p1"]);
+    Command::new("cp").arg("-R").arg(store.path().join(".")).arg(back_up.path()).text();
+    assert!(ingest(store.path(), "p2", &["p1", "p2"]).is_empty());
+    assert_eq!(ingest(back_up.path(), "p3", &["p1", "p2", "p3"]), [json!({"source": "kafka"})]);
+    assert_eq!(ingest(back_up.path(), "p4", &["p1", "p2", "p3", "p4"]).len(), 1);
 }

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use mountwatch_tests::product::{Run, mountwatch, project, sql, text_of};
-use mountwatch_tests::services::{Process, eventually, scratch};
+use mountwatch_tests::services::{Process, eventually, free_ports, scratch, tool};
 use mountwatch_tests::sim::Fleet;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -39,6 +39,10 @@ pub fn files_of(fleet: &Fleet) -> (TempDir, PathBuf) {
 
 pub fn rows_for(query: &str, input: impl AsRef<[u8]>) -> Value {
     serde_json::from_str(&mountwatch(["sql", query, "--input", "-", "--format", "json"]).text_for(input)).unwrap()
+}
+
+pub fn import(store: &Path) -> Command {
+    mountwatch(["import", "-", "--cluster=prod-0", "--store", text_of(store)])
 }
 
 pub fn stored(query: &str, store: &Path) -> Vec<Value> {
@@ -110,6 +114,39 @@ impl Server {
             .header("content-type", "application/sql");
         let response = request.body(query.to_owned()).send().unwrap();
         (response.status().as_u16(), response.json().unwrap_or_default())
+    }
+}
+
+/// An S3 server with one bucket, named `bucket`.
+pub struct Minio {
+    pub process: Process,
+    endpoint: String,
+    _data: TempDir,
+}
+
+impl Minio {
+    pub fn start() -> Self {
+        let (data, port) = (scratch(), free_ports());
+        std::fs::create_dir(data.path().join("bucket")).unwrap();
+        let mut command = tool("minio");
+        command.args(["server", &format!("--address=127.0.0.1:{port}")]).arg(data.path());
+        command.env("HOME", data.path().join(".home")).envs([("MINIO_BROWSER", "off"), ("MINIO_UPDATE", "off")]);
+        command.envs([("MINIO_ROOT_USER", "tester"), ("MINIO_ROOT_PASSWORD", "test-password")]);
+        let (process, endpoint) = (Process::start(&mut command), format!("http://127.0.0.1:{port}"));
+        eventually("MinIO is ready", || get(&format!("{endpoint}/minio/health/cluster")));
+        Self { process, endpoint, _data: data }
+    }
+
+    /// Gives the command this server's address and credentials.
+    pub fn admit(&self, mut command: Command) -> Command {
+        command.env("AWS_ENDPOINT", &self.endpoint).envs([
+            ("AWS_ALLOW_HTTP", "true"),
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ACCESS_KEY_ID", "tester"),
+            ("AWS_SECRET_ACCESS_KEY", "test-password"),
+            ("AWS_REGION", "us-east-1"),
+        ]);
+        command
     }
 }
 

@@ -1,5 +1,6 @@
 //! The built binaries against real services. One test binary, because linking is slow.
 
+mod ballista;
 mod command_line;
 mod compatibility;
 mod detectors;
@@ -10,6 +11,7 @@ mod kubernetes;
 mod node_collector;
 mod otlp_receiver;
 mod pipeline;
+mod retention;
 mod server;
 mod store;
 mod telemetry;

@@ -2,20 +2,18 @@ use std::path::Path;
 use std::process::Command;
 
 use mountwatch_tests::product::{Run, collector, mountwatch, sql, text_of};
-use mountwatch_tests::services::{Kafka, Process, eventually, eventually_equal, free_ports, scratch, tool, tools};
+use mountwatch_tests::services::{Kafka, Process, eventually, eventually_equal, scratch, tools};
 use mountwatch_tests::sim::{Fleet, Scenario};
 use serde_json::{Value, json};
 
-use crate::fixtures::{ALL_EPISODES, Server, failed_mount, files_of, get, heavy, march, serve_command, stored, write};
+use crate::fixtures::{
+    ALL_EPISODES, Minio, Server, failed_mount, files_of, heavy, import, march, serve_command, stored, write,
+};
 
 pub fn troubled_fleet() -> Fleet {
     Scenario::named("kubelet-breaks-attaches")
         .unwrap()
         .fleet(Fleet { nodes: 24, hours: 5.0, starts_per_day: 24.0, ..Fleet::new(2) }, 2.0)
-}
-
-fn import(store: &Path) -> Command {
-    mountwatch(["import", "-", "--cluster=prod-0", "--store", text_of(store)])
 }
 
 fn python(script: &str, store: &Path) -> String {
@@ -62,6 +60,25 @@ fn incremental_equals_rebuild_and_another_reader_agrees() {
 }
 
 #[test]
+fn a_query_opens_only_the_files_that_it_needs() {
+    let ((_folder, files), store) = (files_of(&troubled_fleet()), scratch());
+    mountwatch(["import", text_of(&files), "--cluster=prod-0", "--store", text_of(store.path())]).text();
+    let questions = [
+        "SELECT id FROM episodes WHERE failures > 0 ORDER BY id",
+        "SELECT count(*) FROM episodes WHERE last_seen_at >= '2026-03-03T00:00:00Z' OR state = 'failing'",
+    ];
+    for entry in std::fs::read_dir(store.path().join("episodes")).unwrap().flatten() {
+        if ["_attached-", "_other-"].iter().any(|shelf| entry.file_name().to_string_lossy().contains(shelf)) {
+            std::fs::remove_file(entry.path()).unwrap();
+        }
+    }
+    for query in questions {
+        assert_eq!(stored(query, store.path()), sql(query, &["--input", text_of(&files), "--cluster=prod-0"]));
+    }
+    assert!(!mountwatch(["sql", ALL_EPISODES, "--store", text_of(store.path())]).fed("").status.success());
+}
+
+#[test]
 fn rebuild_applies_new_rules_to_history() {
     let store = scratch();
     import(store.path()).text_for(failed_mount("web-0", 3, 1, march(), "the frobnicator is asleep").to_string());
@@ -75,55 +92,6 @@ fn rebuild_applies_new_rules_to_history() {
     let rules = write(&store, "ours.toml", "[[rule]]\ncause = \"driver_unavailable\"\nany = [\"frobnicator\"]\n");
     mountwatch(["rebuild", "--rules", &rules, "--store"]).arg(store.path()).text();
     assert_eq!(cause(), "driver_unavailable\n");
-}
-
-/// Makes all records so far seem to have arrived `days` ago.
-fn age_records(store: &Path, days: i64) {
-    let day = |time: jiff::Timestamp| time.strftime("%F").to_string();
-    let records = store.join("records");
-    let today = std::fs::read_dir(&records)
-        .unwrap()
-        .flatten()
-        .find_map(|entry| Some(entry.file_name().to_str()?.strip_prefix("day=")?.to_owned()))
-        .unwrap();
-    let then = day(jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days));
-    std::fs::rename(records.join(format!("day={today}")), records.join(format!("day={then}"))).unwrap();
-    for entry in std::fs::read_dir(records.join("_delta_log")).unwrap().flatten() {
-        std::fs::write(entry.path(), std::fs::read_to_string(entry.path()).unwrap().replace(&today, &then)).unwrap();
-    }
-}
-
-#[test]
-fn episodes_outlive_their_records_and_open_ones_carry_on() {
-    let (store, ago) = (scratch(), |days: i64| jiff::Timestamp::now() - jiff::SignedDuration::from_hours(24 * days));
-    let attachment = json!({"kind": "VolumeAttachment", "metadata": {"name": "csi-1", "uid": "a", "creationTimestamp": ago(21)},
-        "spec": {"attacher": "x", "nodeName": "node-1", "source": {"persistentVolumeName": "pv-1"}}, "status": {"attached": true}});
-    let mut failing = attachment.clone();
-    failing["status"] =
-        json!({"attached": false, "attachError": {"time": ago(21), "message": "AttachmentLimitExceeded"}});
-    let mut open = failed_mount("web-0", 50, 60, ago(20), "permission denied");
-    let ancient = failed_mount("web-1", 5, 1, ago(100), "permission denied");
-    import(store.path()).text_for(format!("{failing}\n{attachment}\n{open}\n{ancient}\n"));
-    age_records(store.path(), 20);
-    // The collector sends the attachment again, with no trace of its failure, and the event goes on counting.
-    (open["count"], open["lastTimestamp"]) = (json!(900), json!(ago(0)));
-    import(store.path()).arg("--records-only").text_for(format!("{attachment}\n{open}\n"));
-
-    let wanted = json!([{"volume": "pv-1", "state": "recovered", "failures": 1}, {"volume": "tls", "state": "failing", "failures": 900}]);
-    for _start in 0..2 {
-        let server = Server::start(&mut serve_command(store.path()));
-        eventually_equal("the old records have expired", json!([{"kept": 1}]), || {
-            server.post_sql("SELECT count(*) AS kept FROM observations").1
-        });
-        eventually("it has evaluated", || {
-            get(&format!("{}/metrics", server.url))
-                .ok()
-                .filter(|it| it.contains("evaluation_duration_seconds{}"))
-                .ok_or(())
-        });
-        assert_eq!(server.post_sql("SELECT volume, state, failures FROM episodes ORDER BY volume").1, wanted);
-        assert!(server.process.terminate());
-    }
 }
 
 #[test]
@@ -149,36 +117,8 @@ fn a_killed_import_can_be_repeated() {
 #[test]
 fn s3_takes_several_ingesters_and_a_second_evaluator_does_no_harm() {
     let _turn = heavy();
-    let (kafka, data, port, (_folder, files)) =
-        (Kafka::start(None), scratch(), free_ports(), files_of(&troubled_fleet()));
-    std::fs::create_dir(data.path().join("bucket")).unwrap();
-    let mut minio = tool("minio");
-    minio
-        .args(["server", &format!("--address=127.0.0.1:{port}")])
-        .arg(data.path())
-        .env("HOME", data.path().join(".home"));
-    let minio = Process::start(minio.envs([
-        ("MINIO_ROOT_USER", "tester"),
-        ("MINIO_ROOT_PASSWORD", "test-password"),
-        ("MINIO_BROWSER", "off"),
-        ("MINIO_UPDATE", "off"),
-    ]));
-    let endpoint = format!("http://127.0.0.1:{port}");
-    eventually("MinIO is ready", || get(&format!("{endpoint}/minio/health/cluster")));
-    let on_s3 = |arguments: &[&str]| {
-        let mut command = mountwatch(arguments);
-        command
-            .arg("--store=s3://bucket/fleet")
-            .env("AWS_ENDPOINT", &endpoint)
-            .env("AWS_ALLOW_HTTP", "true")
-            .env("AWS_EC2_METADATA_DISABLED", "true");
-        command.envs([
-            ("AWS_ACCESS_KEY_ID", "tester"),
-            ("AWS_SECRET_ACCESS_KEY", "test-password"),
-            ("AWS_REGION", "us-east-1"),
-        ]);
-        command
-    };
+    let (kafka, minio, (_folder, files)) = (Kafka::start(None), Minio::start(), files_of(&troubled_fleet()));
+    let on_s3 = |arguments: &[&str]| minio.admit(mountwatch([arguments, &["--store=s3://bucket/fleet"]].concat()));
     let serve = |role| {
         Server::start(&mut on_s3(&[
             "serve",
@@ -206,11 +146,11 @@ fn s3_takes_several_ingesters_and_a_second_evaluator_does_no_harm() {
     });
 
     // The store stalls while more arrives, and the first evaluator dies.
-    minio.signal("STOP");
+    minio.process.signal("STOP");
     ["d", "a"].into_iter().for_each(send);
     drop(first);
     std::thread::sleep(std::time::Duration::from_secs(3));
-    minio.signal("CONT");
+    minio.process.signal("CONT");
     eventually_equal("the second takes over", json!(vec![&per_cluster; 4]), || second.post_sql(query).1);
     assert_eq!(on_s3(&["sql", query, "--format=json"]).json(), json!(vec![&per_cluster; 4]));
 }

@@ -20,6 +20,11 @@ use datafusion::prelude::SessionContext;
 use crate::fold::Coverage;
 use crate::time::{self, SECOND};
 
+/// What only this process can run.
+#[cfg(any(feature = "ballista", test))]
+pub(super) const NAMES: [&str; 8] =
+    ["in_slice", "localize", "odds_evidence", "rate_high", "rate_low", "spoken", "to_json", "watermark"];
+
 pub(super) fn register(context: &SessionContext, coverage: &Coverage) {
     let watermarks: HashMap<_, _> = coverage.clusters.iter().map(|(name, it)| (name.clone(), it.time)).collect();
     let timestamp = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
@@ -106,4 +111,21 @@ fn in_slice(columns: &[ArrayRef]) -> Result<ArrayRef> {
         })
     };
     Ok(Arc::new((0..slices.len()).map(|row| slices.is_valid(row).then(|| holds(row))).collect::<BooleanArray>()))
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::execution::SessionStateBuilder;
+
+    use super::*;
+
+    #[test]
+    fn the_names_are_those_of_all_functions() {
+        let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
+        register(&context, &Coverage::default());
+        let state = context.state();
+        let mut names: Vec<_> = state.scalar_functions().keys().chain(state.aggregate_functions().keys()).collect();
+        names.sort();
+        assert_eq!(names, NAMES);
+    }
 }

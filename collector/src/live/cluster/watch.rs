@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::resource::{self, Watched};
+use crate::cli::process::backoff;
 use crate::clock;
 use crate::kubernetes::Kind;
 use crate::live::{Status, gap};
@@ -60,7 +61,7 @@ impl Watch {
     }
 
     pub(super) async fn run(mut self, relist: &Notify) {
-        let (mut version, mut listed_at, mut backoff) = (None, Instant::now(), FIRST_BACKOFF);
+        let (mut version, mut listed_at, mut pauses) = (None, Instant::now(), backoff(FIRST_BACKOFF, MAX_BACKOFF));
         let mut asked = Box::pin(relist.notified());
         loop {
             let began = Instant::now();
@@ -77,7 +78,7 @@ impl Watch {
             };
             // Only a request that lasted resets the backoff: a list that works between failing watches does not.
             if began.elapsed() > MAX_BACKOFF {
-                backoff = FIRST_BACKOFF;
+                pauses = backoff(FIRST_BACKOFF, MAX_BACKOFF);
             }
             match outcome {
                 Ok(()) => sleep(FIRST_BACKOFF.saturating_sub(began.elapsed())).await,
@@ -87,9 +88,7 @@ impl Watch {
                     } else {
                         self.status.set(self.source, Some(resource::describe(&error)));
                     }
-                    let jitter = 0.5 + (clock::now() % 1000) as f64 / 2000.0;
-                    sleep(backoff.mul_f64(jitter)).await;
-                    backoff = (backoff * 2).min(MAX_BACKOFF);
+                    sleep(pauses.next().unwrap_or(MAX_BACKOFF)).await;
                 }
             }
         }

@@ -2,10 +2,18 @@
 
 mod collectors;
 mod detection;
+mod feed;
 mod history;
+mod ingest;
 mod readers;
 
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
 use clap::Parser;
+use mountwatch_tests::product::{Run, binary, project};
+use mountwatch_tests::services::tools;
 
 #[derive(Parser)]
 enum Cli {
@@ -34,11 +42,27 @@ enum Cli {
     Readers,
     /// Peak memory of the node and cluster collectors
     Collectors,
-    /// Time, memory and size with one and ten times the history
-    History {
-        #[arg(long, default_value_t = 2000)]
-        nodes: usize,
+    /// Speed and size beside ClickHouse, DuckDB and ripgrep; `speed --help` lists its parts
+    #[command(disable_help_flag = true)]
+    Speed {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
     },
+    /// The part of `speed` that consumes a backlog
+    #[command(hide = true)]
+    Ingest { records: u64, linger_seconds: f64, folder: PathBuf },
+    /// The part of `speed` that runs an evaluator
+    #[command(hide = true)]
+    History { nodes: usize, hours: usize, folder: PathBuf },
+}
+
+/// The peers are Python packages, and too large to install for every test run.
+fn speed(arguments: &[String]) {
+    let (python, folder) = (|| Command::new(tools().join("venv/bin/python")), project().join("tests/speed"));
+    python().args(["-m", "pip", "install", "--quiet", "-r"]).arg(folder.join("requirements.txt")).text();
+    let mut driver = python();
+    driver.arg("-B").arg(folder).args(arguments).env("MOUNTWATCH", binary("mountwatch"));
+    panic!("cannot run Python: {}", driver.exec());
 }
 
 fn main() {
@@ -48,6 +72,8 @@ fn main() {
         Cli::FalsePages { fleets, every_hours } => detection::false_pages(fleets, every_hours),
         Cli::Readers => readers::scaling(),
         Cli::Collectors => collectors::memory(),
-        Cli::History { nodes } => history::growth(nodes),
+        Cli::Speed { arguments } => speed(&arguments),
+        Cli::Ingest { records, linger_seconds, folder } => ingest::backlog(records, linger_seconds, &folder),
+        Cli::History { nodes, hours, folder } => history::evaluations(nodes, hours, &folder),
     }
 }

@@ -1,39 +1,46 @@
-//! Keeps facts on disk once there are too many for memory. The file is anonymous and dies with the process.
+//! Keeps bytes on disk that are too many for memory. The file is anonymous and dies with the process.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
-use super::fact::Fact;
+const FLUSH_BYTES: usize = 1024 * 1024;
 
-/// Where some of a group's facts lie.
-#[derive(Clone, Copy)]
-pub(super) struct Chunk {
+/// Where some bytes lie. Packed, because there is one for every pod of the last two weeks.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[repr(Rust, packed(4))]
+pub(crate) struct Chunk {
     offset: u64,
     length: u32,
 }
 
-#[derive(Default)]
-pub(super) struct Spill {
+impl Chunk {
+    pub(crate) fn is_empty(self) -> bool {
+        self.length == 0
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Spill {
     file: Option<File>,
     written: u64,
     buffer: Vec<u8>,
 }
 
 impl Spill {
-    /// The chunk can be read after the next [`Self::flush`].
-    pub(super) fn write(&mut self, facts: &[Fact]) -> Result<Chunk> {
-        const FLUSH_BYTES: usize = 4 * 1024 * 1024;
+    /// Keeps what `fill` appends. The chunk can be read after the next [`Self::flush`].
+    pub(crate) fn write(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Chunk> {
         if self.buffer.len() > FLUSH_BYTES {
             self.flush()?;
         }
         let start = self.buffer.len();
-        postcard::to_io(facts, &mut self.buffer)?;
+        fill(&mut self.buffer)?;
         Ok(Chunk { offset: self.written + start as u64, length: (self.buffer.len() - start).try_into()? })
     }
 
-    pub(super) fn flush(&mut self) -> Result<()> {
+    pub(crate) fn flush(&mut self) -> Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => tempfile::tempfile().context("cannot create a temporary file; set TMPDIR")?,
@@ -47,9 +54,9 @@ impl Spill {
         Ok(())
     }
 
-    pub(super) fn read(&self, chunk: Chunk) -> Result<Vec<Fact>> {
+    pub(crate) fn read(&self, chunk: Chunk) -> Result<Vec<u8>> {
         let mut bytes = vec![0; chunk.length as usize];
         self.file.as_ref().context("nothing was spilled")?.read_exact_at(&mut bytes, chunk.offset)?;
-        Ok(postcard::from_bytes(&bytes)?)
+        Ok(bytes)
     }
 }

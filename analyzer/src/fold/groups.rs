@@ -1,0 +1,114 @@
+//! One cluster's facts, in groups that share a name. A group that is on disk takes 24 bytes of
+//! memory, and each of its names about 13.
+
+use anyhow::Result;
+use foldhash::{HashMap, HashSet};
+
+use super::fact::Fact;
+use super::names::Name;
+use super::packing;
+use super::rows::RowId;
+use crate::spill::{Chunk, Spill};
+
+pub(super) type GroupId = u32;
+
+struct Group {
+    /// The latest time in it.
+    newest: i64,
+    spilled: Chunk,
+    /// The group that it has been joined to, or itself.
+    parent: GroupId,
+}
+
+#[derive(Default)]
+pub(super) struct Groups {
+    all: Vec<Group>,
+    by_name: HashMap<Name, GroupId>,
+    in_memory: HashMap<GroupId, Vec<u8>>,
+    /// Groups that have ceased to be, since the caller last took them.
+    pub(super) joined: Vec<GroupId>,
+}
+
+impl Groups {
+    /// Adds a packed fact to the group of its names, and returns that.
+    pub(super) fn add(&mut self, names: &[Name], time: i64, packed: &[u8]) -> Result<GroupId> {
+        let (mut target, mut has_new_name) = (None, false);
+        for name in names {
+            match (self.by_name.get(name).copied().map(|id| self.root(id)), target) {
+                (Some(found), Some(other)) if found != other => target = Some(self.join(found, other)?),
+                (Some(found), _) => target = Some(found),
+                (None, _) => has_new_name = true,
+            }
+        }
+        let id = target.unwrap_or(self.all.len() as GroupId);
+        if target.is_none() {
+            self.all.push(Group { newest: time, spilled: Chunk::default(), parent: id });
+        }
+        if has_new_name {
+            self.by_name.extend(names.iter().map(|&name| (name, id)));
+        }
+        self.append(id, time, packed);
+        Ok(id)
+    }
+
+    pub(super) fn append(&mut self, id: GroupId, time: i64, packed: &[u8]) {
+        let group = &mut self.all[id as usize];
+        group.newest = group.newest.max(time);
+        if !packed.is_empty() {
+            self.in_memory.entry(id).or_default().extend_from_slice(packed);
+        }
+    }
+
+    /// Shortens the path as it goes, so that none grows long.
+    fn root(&mut self, mut id: GroupId) -> GroupId {
+        while !self.exists(id) {
+            let grandparent = self.all[self.all[id as usize].parent as usize].parent;
+            self.all[id as usize].parent = grandparent;
+            id = grandparent;
+        }
+        id
+    }
+
+    /// Moves the one with less in memory into the other, and returns that.
+    fn join(&mut self, one: GroupId, other: GroupId) -> Result<GroupId> {
+        let size = |id| self.in_memory.get(&id).map_or(0, Vec::len);
+        let (kept, moved) = if size(one) >= size(other) { (one, other) } else { (other, one) };
+        self.all[moved as usize].parent = kept;
+        let mut packed = self.in_memory.remove(&moved).unwrap_or_default();
+        self.spilled(moved).map_or(Ok(()), |chunk| packing::pack_spilled(chunk, &mut packed))?;
+        self.append(kept, self.newest(moved), &packed);
+        self.joined.push(moved);
+        Ok(kept)
+    }
+
+    fn spilled(&self, id: GroupId) -> Option<Chunk> {
+        Some(self.all[id as usize].spilled).filter(|chunk| !chunk.is_empty())
+    }
+
+    pub(super) fn exists(&self, id: GroupId) -> bool {
+        self.all[id as usize].parent == id
+    }
+
+    pub(super) fn newest(&self, id: GroupId) -> i64 {
+        self.all[id as usize].newest
+    }
+
+    pub(super) fn active_since(&self, time: i64) -> impl Iterator<Item = GroupId> {
+        (0..self.all.len() as GroupId).filter(move |&id| self.newest(id) >= time && self.exists(id))
+    }
+
+    pub(super) fn unpack(&self, id: GroupId, spill: &Spill) -> Result<(Vec<Fact>, HashSet<RowId>)> {
+        packing::unpack(self.in_memory.get(&id).map_or(&[], Vec::as_slice), self.spilled(id), spill)
+    }
+
+    pub(super) fn spill(&mut self, spill: &mut Spill) -> Result<()> {
+        for (id, packed) in std::mem::take(&mut self.in_memory) {
+            let earlier = self.spilled(id);
+            self.all[id as usize].spilled = spill.write(|bytes| {
+                bytes.extend_from_slice(&packed);
+                earlier.map_or(Ok(()), |chunk| packing::pack_spilled(chunk, bytes))
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! The names by which facts refer to the same pod, claim or volume.
+//!
+//! Sharing a group is always safe. So namespaces, which many sources omit, are left out, and a short
+//! hash stands for the name.
+
+use mountwatch_proto::{Object, object::State};
+
+use crate::classify::{Operation, Reading};
+
+pub(super) type Name = u32;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Pod,
+    Claim,
+    Storage,
+    Unnamed,
+}
+
+fn add(names: &mut Vec<Name>, kind: Kind, texts: &[&str]) {
+    let given = texts.iter().filter(|text| !text.is_empty());
+    names.extend(given.map(|text| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), kind as u64) as Name));
+}
+
+pub(super) fn of_message(Reading { subject, operation, diagnosis, message, .. }: &Reading, names: &mut Vec<Name>) {
+    // In a mount, "data" or "config" is one pod's own word for a volume.
+    let is_global = !subject.names_pod() || !subject.handle.is_empty() || !operation.is_some_and(Operation::is_on_node);
+    let volume = if is_global || subject.volume.starts_with("pvc-") { subject.volume.as_str() } else { "" };
+    add(names, Kind::Pod, &[&subject.pod, &subject.pod_uid]);
+    add(names, Kind::Claim, &[&subject.claim, &subject.claim_uid]);
+    add(names, Kind::Storage, &[volume, short_handle(&subject.handle), &subject.attachment]);
+    if subject.is_empty() {
+        add(names, Kind::Unnamed, &[diagnosis.as_ref().map_or(message, |it| &it.signature)]);
+    }
+}
+
+pub(super) fn of_object(object: &Object, names: &mut Vec<Name>) {
+    match &object.state {
+        Some(State::Pod(pod)) => {
+            add(names, Kind::Pod, &[&object.name, &object.uid]);
+            pod.volumes.iter().for_each(|volume| add(names, Kind::Claim, &[&volume.claim]));
+        }
+        Some(State::Claim(claim)) => {
+            add(names, Kind::Claim, &[&object.name, &object.uid]);
+            add(names, Kind::Storage, &[&claim.volume]);
+        }
+        Some(State::Volume(volume)) => {
+            add(names, Kind::Storage, &[&object.name, short_handle(&volume.handle)]);
+            add(names, Kind::Claim, &[&volume.claim_name]);
+        }
+        Some(State::Attachment(attachment)) => {
+            add(names, Kind::Storage, &[&object.name, short_handle(&attachment.volume)]);
+        }
+        _ => {}
+    }
+}
+
+/// In-tree EBS volumes are `aws://zone/vol-1` in some places and `vol-1` in others.
+pub(super) fn short_handle(handle: &str) -> &str {
+    if handle.starts_with("aws://") { handle.rsplit('/').next().unwrap_or(handle) } else { handle }
+}

@@ -1,0 +1,69 @@
+//! A Parquet file being written in memory.
+
+use anyhow::Result;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::parquet::arrow::ArrowWriter;
+use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
+use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use super::statistics;
+
+pub(super) const FULL_FILE_BYTES: i64 = 16 * 1024 * 1024;
+/// The least that a query reads or skips, and what a writer holds uncompressed.
+const ROW_GROUP_ROWS: usize = 64 * 1024;
+/// Nearly every value differs, so neither a dictionary nor bounds are of use.
+const SCATTERED: [&str; 8] = ["id", "record", "row_hash", "pod", "claim", "volume", "handle", "episode"];
+
+pub(super) struct NewFile {
+    writer: ArrowWriter<Vec<u8>>,
+    schema: SchemaRef,
+    rows: usize,
+}
+
+/// A file's content, and its Delta statistics.
+pub(super) struct Encoded {
+    pub(super) bytes: Vec<u8>,
+    pub(super) statistics: String,
+}
+
+impl NewFile {
+    pub(super) fn new(schema: SchemaRef) -> Result<Self> {
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
+            .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        for field in schema.fields() {
+            let column = || field.name().as_str().into();
+            if let DataType::Timestamp(..) = field.data_type() {
+                properties = properties
+                    .set_column_dictionary_enabled(column(), false)
+                    .set_column_encoding(column(), Encoding::DELTA_BINARY_PACKED);
+            } else if SCATTERED.contains(&field.name().as_str()) {
+                properties = properties
+                    .set_column_dictionary_enabled(column(), false)
+                    .set_column_statistics_enabled(column(), EnabledStatistics::None);
+            }
+        }
+        Ok(Self {
+            writer: ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()))?,
+            schema,
+            rows: 0,
+        })
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows();
+        Ok(self.writer.write(batch)?)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.writer.bytes_written() as i64 >= FULL_FILE_BYTES
+    }
+
+    /// `None` if it has no rows.
+    pub(super) fn finish(mut self) -> Result<Option<Encoded>> {
+        let statistics = statistics::to_json(&self.writer.finish()?, &self.schema)?;
+        Ok((self.rows > 0).then(|| Encoded { bytes: std::mem::take(self.writer.inner_mut()), statistics }))
+    }
+}

@@ -1,0 +1,37 @@
+"""Measures mountwatch beside ClickHouse, DuckDB and ripgrep, and prints the tables of docs/performance.md."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import fleet
+import logs
+import questions
+
+PARTS = ["log", "paste", "ingest", "history", "questions"]
+
+parser = argparse.ArgumentParser(prog="tests/bench speed", description=__doc__)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} [default: all]")
+parser.add_argument("--log", type=Path, action="append", help="a kubelet log to use in place of the generated ones")
+parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every input")
+parser.add_argument("--linger", type=float, default=0.25, help="the seconds of a cluster's records in one Kafka message")
+parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the stores here, for another run of questions")
+options = parser.parse_args()
+if unknown := set(options.parts) - set(PARTS):
+    parser.error(f"no part is named {', '.join(unknown)}")
+parts = options.parts or PARTS
+
+with tempfile.TemporaryDirectory() as scratch:
+    folder = options.keep or Path(scratch)
+    folder.mkdir(parents=True, exist_ok=True)
+    longest = fleet.history_folder(folder, fleet.HISTORY_HOURS[-1])
+    if "log" in parts:
+        logs.compare(options.log or (logs.generated(folder, int(size * options.scale)) for size in (500e6, 5000e6)))
+    if "paste" in parts:
+        logs.paste(folder)
+    if "ingest" in parts:
+        fleet.ingest(folder / "ingest", int(10e6 * options.scale), options.linger)
+    if "history" in parts or ("questions" in parts and not longest.exists()):
+        fleet.history(folder, int(100_000 * options.scale))
+    if "questions" in parts:
+        questions.compare(longest)

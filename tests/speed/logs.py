@@ -1,0 +1,75 @@
+"""A kubelet's log, and a single paste, to episodes."""
+
+import itertools
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+
+from measure import MOUNTWATCH, PEERS, TOOLS, check_equal, command, ours, peer, print_header, print_row
+
+TRIES = 14
+NOISE = [
+    'kubelet.go:2530] "SyncLoop (PLEG): event for pod" pod="shop/web-{n}" event={{"ID":"{uid}","Type":"ContainerStarted"}}',
+    'prober.go:116] "Probe succeeded" probeType="Readiness" pod="shop/web-{n}" podUID="{uid}" containerName="web"',
+    'status_manager.go:890] "Status for pod updated successfully" pod="shop/web-{n}" statusVersion={n} status={status}',
+    'reflector.go:436] "Caches populated" type="*v1.ConfigMap" reflector="object-\\"shop\\"/\\"settings-{n}\\""',
+    'pod_workers.go:1324] "Error syncing pod, skipping" err="back-off 5m0s restarting failed container=web" podUID="{uid}"',
+]
+STATUS = '{"phase":"Running","conditions":[' + ",".join(['{"type":"Ready","status":"True","lastProbeTime":null}'] * 14) + "]}"
+FAILURE = (
+    "E0302 09:{minute:02}:{second:02}.000001     812 nestedpendingoperations.go:348] "
+    'Operation for "{{volumeName:kubernetes.io/secret/{uid}-tls podName:{uid} nodeName:}}" failed. '
+    "No retries permitted until 2026-03-02 09:{minute:02}:{second:02}.500001 +0000 UTC m=+18.83 (durationBeforeRetry 500ms). "
+    'Error: MountVolume.SetUp failed for volume "tls" (UniqueName: "kubernetes.io/secret/{uid}-tls") '
+    'pod "app-{pod}" (UID: "{uid}") : secret "web-tls" not found\n'
+)
+PASTE = """\
+Name:         web-0
+Namespace:    shop
+Node:         node-1/10.0.0.1
+Status:       Pending
+Events:
+  Type     Reason       Age                 From     Message
+  ----     ------       ----                ----     -------
+  Warning  FailedMount  2m (x14 over 20m)   kubelet  MountVolume.SetUp failed for volume "tls" : secret "web-tls" not found
+"""
+
+
+def generated(folder: Path, size: int) -> Path:
+    """One line in twenty is a failed mount, 14 to a pod."""
+    lines = zip(range(19 * TRIES), itertools.cycle(NOISE))
+    noise = [f"I0302 09:00:00.{n:06}     812 {it.format(n=n, uid=uuid.UUID(int=n**15), status=STATUS)}\n" for n, it in lines]
+    fillers, path = ["".join(noise[index::TRIES]) for index in range(TRIES)], folder / "kubelet.log"
+    with path.open("w") as log:
+        for pod in itertools.count():
+            uid = uuid.uuid5(uuid.NAMESPACE_DNS, str(pod))
+            for index, filler in enumerate(fillers):
+                size -= log.write(FAILURE.format(minute=index, second=pod % 60, uid=uid, pod=pod) + filler)
+            if size <= 0:
+                break
+    return path
+
+
+def compare(logs: Iterable[Path]) -> None:
+    print_header("Log, MB", "mountwatch, s", "ripgrep, s", "ClickHouse, s", "DuckDB, s", "mountwatch, MiB")
+    for log in logs:
+        own = ours("sql", "SELECT pod, volume, cause, failures, started_at, last_seen_at FROM episodes", "--input", log)
+        grep = command([TOOLS / "bin/rg", "-c", "-i", "volume|mount|attach", log])
+        year = str(own.rows[0]["started_at"])[:4]
+        others = [peer(engine, "log", path=log, year=year) for engine in PEERS]
+        for other in others:
+            check_equal(str(log), own, other)
+        print_row([log.stat().st_size // 10**6, own.seconds, grep.seconds, *(it.seconds for it in others), own.mib])
+
+
+def paste(folder: Path) -> None:
+    path = folder / "paste.txt"
+    path.write_text(PASTE)
+    steps: dict[str, list[str | Path]] = {
+        "Start and exit": ["--version"],
+        "Read and fold": ["sql", "SELECT count(*) FROM stored_episodes", "--input", path],
+        "The whole report": ["report", path],
+    }
+    print_header("One paste", "ms")
+    for name, arguments in steps.items():
+        print_row([name, 1000 * command([MOUNTWATCH, *arguments], runs=20).seconds])

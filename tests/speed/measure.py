@@ -1,0 +1,122 @@
+"""Times commands and the peers' SQL, and checks that their answers are equal."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from string import Template
+
+import chdb.session
+import duckdb
+
+HERE = Path(__file__).parent
+MOUNTWATCH = Path(os.environ["MOUNTWATCH"])
+TOOLS = Path(os.environ["MOUNTWATCH_TOOLS"])
+PEERS = ["clickhouse", "duckdb"]
+RUNS = 5
+# A child's peak memory includes its parent's at the time of the fork, so the parent must be small.
+LAUNCHER = """
+import os, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - began, usage.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+Row = dict[str, object]
+
+
+@dataclass
+class Run:
+    seconds: float
+    mib: float
+    output: str
+
+
+@dataclass
+class Answer:
+    seconds: float
+    rows: list[Row]
+    mib: float = 0
+
+
+def command(arguments: Sequence[str | Path], runs: int = RUNS) -> Run:
+    """The best time of the whole process, and the most memory."""
+    figures, output = [], ""
+    for _ in range(runs):
+        done = subprocess.run([sys.executable, "-S", "-c", LAUNCHER, *arguments], capture_output=True, text=True, check=False)
+        if done.returncode:
+            sys.exit(f"{arguments} failed: {done.stderr}")
+        seconds, kibibytes = done.stderr.split()[-2:]
+        figures.append((float(seconds), int(kibibytes) / 1024))
+        output = done.stdout
+    return Run(min(it[0] for it in figures), max(it[1] for it in figures), output)
+
+
+def ours(*arguments: str | Path, runs: int = RUNS) -> Answer:
+    run = command([MOUNTWATCH, *arguments, "--format=json"], runs)
+    return Answer(run.seconds, json.loads(run.output), run.mib)
+
+
+def peer(engine: str, name: str, runs: int = RUNS, **values: object) -> Answer:
+    """Runs `ENGINE/NAME.sql`, else `both/NAME.sql`, each time in a new session. The last statement gives the rows.
+
+    Only a statement that begins with `-- timed` is timed or, if there is none, the last.
+    """
+    path = next(path for folder in (engine, "both") if (path := HERE / folder / f"{name}.sql").exists())
+    statements = Template(path.read_text()).safe_substitute(values).rstrip(";\n").split(";\n")
+    timed = next((index for index, it in enumerate(statements) if it.lstrip().startswith("-- timed")), -1)
+    best, rows = float("inf"), []
+    for _ in range(runs):
+        session = chdb.session.Session() if engine == "clickhouse" else duckdb.connect(config={"TimeZone": "UTC"})
+        seconds = []
+        for statement in statements:
+            began = time.perf_counter()
+            if engine == "clickhouse":
+                table = session.query(statement, "ArrowTable")
+            else:
+                table = session.execute(statement).to_arrow_table()
+            seconds.append(time.perf_counter() - began)
+        best, rows = min(best, seconds[timed]), table.to_pylist()
+        session.close()
+    return Answer(best, rows)
+
+
+def comparable(column: str, value: object) -> str:
+    if isinstance(value, str) and column in ("time", "since") or isinstance(value, str) and column.endswith("_at"):
+        value = datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC).isoformat()
+    return f"{float(value):.9g}" if isinstance(value, int | float | Decimal) else str(value)
+
+
+def check_equal(what: str, own: Answer, other: Answer) -> None:
+    """On the peer's columns, in any order of rows."""
+    if not other.rows:
+        sys.exit(f"{what}: the peer has no rows")
+    columns = list(other.rows[0])
+    own_rows, other_rows = (sorted([comparable(it, row[it]) for it in columns] for row in it.rows) for it in (own, other))
+    if own_rows != other_rows:
+        first = next((pair for pair in zip(own_rows, other_rows, strict=False) if pair[0] != pair[1]), None)
+        sys.exit(f"{what}: the answers differ; {len(own_rows)} rows against {len(other_rows)}; {columns}: {first}")
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(cells)
+    print("|---" * len(cells) + "|")
+
+
+def print_row(cells: Iterable[object]) -> None:
+    def shown(cell: object) -> str:
+        if isinstance(cell, float):
+            return f"{cell:,.0f}" if cell >= 100 else f"{cell:#.3g}" if cell >= 1 else f"{cell:#.2g}"
+        return f"{cell:,}" if isinstance(cell, int) else str(cell)
+
+    print("| " + " | ".join(map(shown, cells)) + " |", flush=True)

@@ -1,0 +1,46 @@
+"""The ready-made questions and the rates, on the store's own Parquet files and from raw records."""
+
+from pathlib import Path
+
+from fleet import envelopes, files_of
+from measure import PEERS, Answer, check_equal, ours, peer, print_header, print_row
+
+QUESTIONS = ["stuck", "top-causes", "unexplained", "slowest-attaches", "holder", "timeline"]
+VIEWS = ["attach_failure_rates", "attach_failure_series", "durations"]
+FROM_RECORDS = ["slowest-attaches", "attach_failure_rates"]
+
+
+def table(engine: str, files: list[Path]) -> str:
+    if engine == "clickhouse":
+        return f"file('{files[0].parent}/{{{','.join(file.name for file in files)}}}', Parquet)"
+    return f"read_parquet({[str(file) for file in files]})"
+
+
+def compare(folder: Path) -> None:
+    store, answers = folder / "store", dict[str, Answer]()
+    tables = {name: files_of(store / name) for name in ("episodes", "observations")}
+    slowest = ours("ask", "slowest-attaches", "--store", store, runs=1).rows[0]
+    subjects = {"holder": str(slowest["volume"]), "timeline": str(slowest["pod"])}
+    episodes = ours("sql", "SELECT count(*) AS count FROM episodes", "--store", store, runs=1).rows[0]["count"]
+
+    print_header(f"On {episodes:,} episodes", "mountwatch, s", "ClickHouse, s", "DuckDB, s")
+    for name in QUESTIONS + VIEWS:
+        asked = ["sql", f"SELECT * FROM {name}"] if name in VIEWS else ["ask", name, *subjects.get(name, "").split()]
+        answers[name] = ours(*asked, "--store", store)
+        others = [
+            peer(it, name, subject=subjects.get(name), episodes=table(it, tables["episodes"]), observations=table(it, tables["observations"]))
+            for it in PEERS
+        ]
+        for other in others:
+            check_equal(name, answers[name], other)
+        print_row([f"`{name}`", answers[name].seconds, *(it.seconds for it in others)])
+
+    raw = folder / "decoded.parquet"
+    if not raw.exists():
+        peer("clickhouse", "decode", runs=1, envelopes=envelopes(folder), folder=folder)
+    print_header("From raw records", "mountwatch's episodes, s", "ClickHouse, s", "DuckDB, s")
+    for name in FROM_RECORDS:
+        others = [peer(it, f"{name}-from-records", runs=2, records=table(it, [raw])) for it in PEERS]
+        for other in others:
+            check_equal(f"{name} from records", answers[name], other)
+        print_row([f"`{name}`", answers[name].seconds, *(it.seconds for it in others)])
