@@ -14,7 +14,9 @@ parser = argparse.ArgumentParser(prog="tests/bench speed", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} [default: all]")
 parser.add_argument("--log", type=Path, action="append", help="a kubelet log to use in place of the generated ones")
 parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every input")
-parser.add_argument("--linger", type=float, default=0.25, help="the seconds of a cluster's records in one Kafka message")
+parser.add_argument(
+    "--linger", type=float, default=0.25, help="the seconds of a cluster's records in one Kafka message"
+)
 parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the stores here, for another run of questions")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):

@@ -6,7 +6,16 @@ import subprocess
 from pathlib import Path
 
 import deltalake
-from measure import HERE, MOUNTWATCH, check_equal, command, ours, peer, print_header, print_row
+from measure import (
+    HERE,
+    MOUNTWATCH,
+    check_equal,
+    command,
+    ours,
+    peer,
+    print_header,
+    print_row,
+)
 
 HISTORY_HOURS = [12, 120]
 TABLES = ["records", "episodes", "observations", "volumes", "nodes", "plugins"]
@@ -15,7 +24,7 @@ TABLES = ["records", "episodes", "observations", "volumes", "nodes", "plugins"]
 def bench(*arguments: object, folder: Path) -> dict[str, float]:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    line = [MOUNTWATCH.with_name("bench"), *map(str, arguments), folder]
+    line = list(map(str, [MOUNTWATCH.with_name("bench"), *arguments, folder]))
     figures: dict[str, float] = json.loads(subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout)
     return figures
 
@@ -30,7 +39,9 @@ def mebibytes(*tables: Path) -> float:
 
 def envelopes(folder: Path) -> str:
     """ClickHouse's table function for the messages. It takes one schema file, so the two are joined."""
-    protos = [(HERE.parent.parent / "proto/mountwatch/v1" / name).read_text() for name in ("object.proto", "record.proto")]
+    protos = [
+        (HERE.parent.parent / "proto/mountwatch/v1" / name).read_text() for name in ("object.proto", "record.proto")
+    ]
     schema = folder / "envelope.proto"
     schema.write_text(protos[0] + protos[1].split('object.proto";')[1])
     columns = " ".join((HERE / "clickhouse/envelope.txt").read_text().split())

@@ -5,7 +5,17 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from measure import MOUNTWATCH, PEERS, TOOLS, check_equal, command, ours, peer, print_header, print_row
+from measure import (
+    MOUNTWATCH,
+    PEERS,
+    TOOLS,
+    check_equal,
+    command,
+    ours,
+    peer,
+    print_header,
+    print_row,
+)
 
 TRIES = 14
 NOISE = [
@@ -15,7 +25,11 @@ NOISE = [
     'reflector.go:436] "Caches populated" type="*v1.ConfigMap" reflector="object-\\"shop\\"/\\"settings-{n}\\""',
     'pod_workers.go:1324] "Error syncing pod, skipping" err="back-off 5m0s restarting failed container=web" podUID="{uid}"',
 ]
-STATUS = '{"phase":"Running","conditions":[' + ",".join(['{"type":"Ready","status":"True","lastProbeTime":null}'] * 14) + "]}"
+STATUS = (
+    '{"phase":"Running","conditions":['
+    + ",".join(['{"type":"Ready","status":"True","lastProbeTime":null}'] * 14)
+    + "]}"
+)
 FAILURE = (
     "E0302 09:{minute:02}:{second:02}.000001     812 nestedpendingoperations.go:348] "
     'Operation for "{{volumeName:kubernetes.io/secret/{uid}-tls podName:{uid} nodeName:}}" failed. '
@@ -38,7 +52,9 @@ Events:
 def generated(folder: Path, size: int) -> Path:
     """One line in twenty is a failed mount, 14 to a pod."""
     lines = zip(range(19 * TRIES), itertools.cycle(NOISE))
-    noise = [f"I0302 09:00:00.{n:06}     812 {it.format(n=n, uid=uuid.UUID(int=n**15), status=STATUS)}\n" for n, it in lines]
+    noise = [
+        f"I0302 09:00:00.{n:06}     812 {it.format(n=n, uid=uuid.UUID(int=n**15), status=STATUS)}\n" for n, it in lines
+    ]
     fillers, path = ["".join(noise[index::TRIES]) for index in range(TRIES)], folder / "kubelet.log"
     with path.open("w") as log:
         for pod in itertools.count():

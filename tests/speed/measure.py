@@ -5,20 +5,21 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
 from string import Template
 
-import chdb.session
+import chdb
 import duckdb
+import pyarrow
 
 HERE = Path(__file__).parent
 MOUNTWATCH = Path(os.environ["MOUNTWATCH"])
 TOOLS = Path(os.environ["MOUNTWATCH_TOOLS"])
-PEERS = ["clickhouse", "duckdb"]
 RUNS = 5
 # A child's peak memory includes its parent's at the time of the fork, so the parent must be small.
 LAUNCHER = """
@@ -50,7 +51,9 @@ def command(arguments: Sequence[str | Path], runs: int = RUNS) -> Run:
     """The best time of the whole process, and the most memory."""
     figures, output = [], ""
     for _ in range(runs):
-        done = subprocess.run([sys.executable, "-S", "-c", LAUNCHER, *arguments], capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *arguments], capture_output=True, text=True, check=False
+        )
         if done.returncode:
             sys.exit(f"{arguments} failed: {done.stderr}")
         seconds, kibibytes = done.stderr.split()[-2:]
@@ -64,6 +67,24 @@ def ours(*arguments: str | Path, runs: int = RUNS) -> Answer:
     return Answer(run.seconds, json.loads(run.output), run.mib)
 
 
+@contextmanager
+def clickhouse_session() -> Iterator[Callable[[str], pyarrow.Table]]:
+    connection = chdb.connect(":memory:")  # type: ignore[no-untyped-call, unused-ignore]
+    yield lambda statement: connection.query(statement, "ArrowTable")
+    connection.close()
+
+
+@contextmanager
+def duckdb_session() -> Iterator[Callable[[str], pyarrow.Table]]:
+    with duckdb.connect() as connection:
+        connection.execute("SET TimeZone = 'UTC'")
+        yield lambda statement: connection.sql(statement).to_arrow_table()
+
+
+SESSIONS = {"clickhouse": clickhouse_session, "duckdb": duckdb_session}
+PEERS = list(SESSIONS)
+
+
 def peer(engine: str, name: str, runs: int = RUNS, **values: object) -> Answer:
     """Runs `ENGINE/NAME.sql`, else `both/NAME.sql`, each time in a new session. The last statement gives the rows.
 
@@ -74,22 +95,18 @@ def peer(engine: str, name: str, runs: int = RUNS, **values: object) -> Answer:
     timed = next((index for index, it in enumerate(statements) if it.lstrip().startswith("-- timed")), -1)
     best, rows = float("inf"), []
     for _ in range(runs):
-        session = chdb.session.Session() if engine == "clickhouse" else duckdb.connect(config={"TimeZone": "UTC"})
         seconds = []
-        for statement in statements:
-            began = time.perf_counter()
-            if engine == "clickhouse":
-                table = session.query(statement, "ArrowTable")
-            else:
-                table = session.execute(statement).to_arrow_table()
-            seconds.append(time.perf_counter() - began)
+        with SESSIONS[engine]() as run:
+            for statement in statements:
+                began = time.perf_counter()
+                table = run(statement)
+                seconds.append(time.perf_counter() - began)
         best, rows = min(best, seconds[timed]), table.to_pylist()
-        session.close()
     return Answer(best, rows)
 
 
 def comparable(column: str, value: object) -> str:
-    if isinstance(value, str) and column in ("time", "since") or isinstance(value, str) and column.endswith("_at"):
+    if isinstance(value, str) and (column in ("time", "since") or column.endswith("_at")):
         value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
         return value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC).isoformat()
@@ -101,7 +118,9 @@ def check_equal(what: str, own: Answer, other: Answer) -> None:
     if not other.rows:
         sys.exit(f"{what}: the peer has no rows")
     columns = list(other.rows[0])
-    own_rows, other_rows = (sorted([comparable(it, row[it]) for it in columns] for row in it.rows) for it in (own, other))
+    own_rows, other_rows = (
+        sorted([comparable(it, row[it]) for it in columns] for row in it.rows) for it in (own, other)
+    )
     if own_rows != other_rows:
         first = next((pair for pair in zip(own_rows, other_rows, strict=False) if pair[0] != pair[1]), None)
         sys.exit(f"{what}: the answers differ; {len(own_rows)} rows against {len(other_rows)}; {columns}: {first}")

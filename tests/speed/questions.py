@@ -28,7 +28,13 @@ def compare(folder: Path) -> None:
         asked = ["sql", f"SELECT * FROM {name}"] if name in VIEWS else ["ask", name, *subjects.get(name, "").split()]
         answers[name] = ours(*asked, "--store", store)
         others = [
-            peer(it, name, subject=subjects.get(name), episodes=table(it, tables["episodes"]), observations=table(it, tables["observations"]))
+            peer(
+                it,
+                name,
+                subject=subjects.get(name),
+                episodes=table(it, tables["episodes"]),
+                observations=table(it, tables["observations"]),
+            )
             for it in PEERS
         ]
         for other in others:
