@@ -69,10 +69,11 @@ def generated(folder: Path, size: int) -> Path:
 def compare(logs: Iterable[Path]) -> None:
     print_header("Log, MB", "mountwatch, s", "ripgrep, s", "ClickHouse, s", "DuckDB, s", "mountwatch, MiB")
     for log in logs:
-        own = ours("sql", "SELECT pod, volume, cause, failures, started_at, last_seen_at FROM episodes", "--input", log)
-        grep = command([TOOLS / "bin/rg", "-c", "-i", "volume|mount|attach", log])
+        runs = 5 if log.stat().st_size < 10**9 else 2
+        own = ours("sql", "SELECT pod, volume, cause, failures, started_at, last_seen_at FROM episodes", "--input", log, runs=runs)
+        grep = command([TOOLS / "bin/rg", "-c", "-i", "volume|mount|attach", log], runs)
         year = str(own.rows[0]["started_at"])[:4]
-        others = [peer(engine, "log", path=log, year=year) for engine in PEERS]
+        others = [peer(engine, "log", runs, path=log, year=year) for engine in PEERS]
         for other in others:
             check_equal(str(log), own, other)
         print_row([log.stat().st_size // 10**6, own.seconds, grep.seconds, *(it.seconds for it in others), own.mib])

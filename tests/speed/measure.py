@@ -1,6 +1,7 @@
 """Times commands and the peers' SQL, and checks that their answers are equal."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -105,25 +106,25 @@ def peer(engine: str, name: str, runs: int = RUNS, **values: object) -> Answer:
     return Answer(best, rows)
 
 
-def comparable(column: str, value: object) -> str:
+def comparable(column: str, value: object) -> tuple[str, float]:
     if isinstance(value, str) and (column in ("time", "since") or column.endswith("_at")):
         value = datetime.fromisoformat(value)
     if isinstance(value, datetime):
-        return value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC).isoformat()
-    return f"{float(value):.9g}" if isinstance(value, int | float | Decimal) else str(value)
+        return value.replace(tzinfo=value.tzinfo or UTC).astimezone(UTC).isoformat(), 0
+    return ("", float(value)) if isinstance(value, int | float | Decimal) else (str(value), 0)
 
 
 def check_equal(what: str, own: Answer, other: Answer) -> None:
-    """On the peer's columns, in any order of rows."""
-    if not other.rows:
-        sys.exit(f"{what}: the peer has no rows")
+    """On the peer's columns, in any order of rows. DataFusion interpolates percentiles to six digits of the gap."""
+    if not other.rows or len(own.rows) != len(other.rows):
+        sys.exit(f"{what}: {len(own.rows)} rows against the peer's {len(other.rows)}")
     columns = list(other.rows[0])
-    own_rows, other_rows = (
-        sorted([comparable(it, row[it]) for it in columns] for row in it.rows) for it in (own, other)
-    )
-    if own_rows != other_rows:
-        first = next((pair for pair in zip(own_rows, other_rows, strict=False) if pair[0] != pair[1]), None)
-        sys.exit(f"{what}: the answers differ; {len(own_rows)} rows against {len(other_rows)}; {columns}: {first}")
+    tables = (sorted([comparable(it, row[it]) for it in columns] for row in answer.rows) for answer in (own, other))
+    for own_row, other_row in zip(*tables, strict=True):
+        for column, (text, number), (other_text, other_number) in zip(columns, own_row, other_row, strict=True):
+            tolerance = 0.005 if column in ("p50", "p90", "p99") else 0
+            if text != other_text or not math.isclose(number, other_number, abs_tol=tolerance):
+                sys.exit(f"{what}: {column} differs between {own_row} and {other_row}")
 
 
 def print_header(*cells: str) -> None:

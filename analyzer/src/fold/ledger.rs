@@ -19,9 +19,9 @@ use crate::spill::Spill;
 use crate::time::{self, HOUR};
 
 /// Beyond this, packed facts move to disk.
-const BYTES_IN_MEMORY: usize = 80 * 1024 * 1024;
+const BYTES_IN_MEMORY: usize = 48 * 1024 * 1024;
 const GROUPS_PER_TASK: usize = 256;
-const TASKS_PER_ROUND: usize = 32;
+const TASKS_PER_ROUND: usize = 24;
 
 pub(crate) struct Ledger {
     rules: Arc<Rules>,

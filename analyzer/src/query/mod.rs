@@ -74,8 +74,10 @@ impl Session {
         if let Some((url, objects)) = &snapshot.objects {
             runtime.register_object_store(url, objects.clone());
         }
-        let mut config = SessionConfig::from_env()?.with_information_schema(true).with_collect_statistics(false);
+        let mut config = SessionConfig::new().with_information_schema(true).with_collect_statistics(false);
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        // The other columns are then decoded only for the rows that a filter keeps.
+        config.options_mut().execution.parquet.pushdown_filters = true;
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // Splitting a paste's few rows among cores costs more than it saves.
         let config = if snapshot.is_small() { config.with_target_partitions(1) } else { config };

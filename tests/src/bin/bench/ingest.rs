@@ -53,8 +53,8 @@ fn discard(kafka: &Kafka, messages: u64, run: u32) -> f64 {
     config.set("auto.offset.reset", "earliest").set("fetch.queue.backoff.ms", "10");
     let consumer: BaseConsumer = config.set("enable.auto.commit", "false").create().expect("the settings are valid");
     consumer.subscribe(&[TOPIC]).expect("the topic's name is valid");
-    for _ in 0..messages {
-        consumer.poll(Duration::from_secs(60)).expect("there is a message").expect("it is no error");
-    }
+    // A poll also returns empty after a rebalance.
+    let polls = std::iter::repeat_with(|| consumer.poll(Duration::from_secs(1))).flatten();
+    polls.take(messages as usize).for_each(|message| drop(message.expect("it is no error")));
     began.elapsed().as_secs_f64()
 }
