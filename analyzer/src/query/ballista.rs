@@ -17,7 +17,7 @@ use datafusion::datasource::listing::{ListingOptions, ListingTable, ListingTable
 use datafusion::datasource::{TableType, provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::{SessionState, SessionStateBuilder};
-use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder, TableScan};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{DataFrame, Expr, SessionConfig, ident};
 use datafusion_proto::protobuf::LogicalPlanNode;
@@ -28,7 +28,9 @@ use super::functions;
 
 /// The same query, with its work on the cluster of `scheduler`.
 pub(super) fn distribute(frame: DataFrame, scheduler: &Url) -> Result<DataFrame> {
-    let (state, plan) = frame.into_parts();
+    let (mut state, plan) = frame.into_parts();
+    // Ballista runs a scalar subquery only as a join.
+    state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     let plan = state.optimize(&plan)?.transform_down_with_subqueries(|part| {
         if !can_travel(&part)? || !part.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))? {
             return Ok(Transformed::no(part));
@@ -58,7 +60,9 @@ fn can_travel(plan: &LogicalPlan) -> Result<bool> {
         })
     };
     let stays = plan.exists(|node| match node {
-        LogicalPlan::TableScan(scan) if files_of(scan, |_| ()).is_none() => Ok(true),
+        LogicalPlan::TableScan(scan) if files_of(scan, |table| table.files.is_empty()) != Some(false) => Ok(true),
+        // It would arrive without its columns.
+        LogicalPlan::EmptyRelation(_) => Ok(true),
         LogicalPlan::Explain(_)
         | LogicalPlan::Analyze(_)
         | LogicalPlan::RecursiveQuery(_)
@@ -89,12 +93,12 @@ fn as_job(part: LogicalPlan, state: &SessionState, scheduler: &Url) -> Result<Lo
 fn as_listing(scan: TableScan, state: &SessionState) -> Result<LogicalPlan> {
     let filters = datafusion::logical_expr::expr_rewriter::unnormalize_cols(scan.filters.clone());
     let urls = files_of(&scan, |table| {
-        let files = table.that_may_match(state, &filters)?;
+        let mut files = table.that_may_match(state, &filters)?;
+        // A listing needs a file. The filter above it keeps none of that one's rows.
+        files.extend(table.files.first().filter(|_| files.is_empty()));
         files.into_iter().map(|file| ListingTableUrl::try_new(file.url.clone(), None)).collect::<Result<Vec<_>>>()
     });
-    let Some(urls) = urls.transpose()?.filter(|urls| !urls.is_empty()) else {
-        return Ok(LogicalPlan::EmptyRelation(EmptyRelation { produce_one_row: false, schema: scan.projected_schema }));
-    };
+    let urls = urls.transpose()?.unwrap_or_default();
     let options = ListingOptions::new(Arc::new(ParquetFormat::default().with_force_view_types(false)));
     let config = ListingTableConfig::new_with_multi_paths(urls).with_listing_options(options);
     let table = ListingTable::try_new(config.with_schema(scan.source.schema()))?;
