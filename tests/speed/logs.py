@@ -70,7 +70,13 @@ def compare(logs: Iterable[Path]) -> None:
     print_header("Log, MB", "mountwatch, s", "ripgrep, s", "ClickHouse, s", "DuckDB, s", "mountwatch, MiB")
     for log in logs:
         runs = 5 if log.stat().st_size < 10**9 else 2
-        own = ours("sql", "SELECT pod, volume, cause, failures, started_at, last_seen_at FROM episodes", "--input", log, runs=runs)
+        own = ours(
+            "sql",
+            "SELECT pod, volume, cause, failures, started_at, last_seen_at FROM episodes",
+            "--input",
+            log,
+            runs=runs,
+        )
         grep = command([TOOLS / "bin/rg", "-c", "-i", "volume|mount|attach", log], runs)
         year = str(own.rows[0]["started_at"])[:4]
         others = [peer(engine, "log", runs, path=log, year=year) for engine in PEERS]
