@@ -1,8 +1,11 @@
 //! Dates records whose source gives no year, no zone, or only an age.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use memchr::memmem::Finder;
 use mountwatch_proto::Record;
 
 use crate::pattern::pattern;
@@ -10,6 +13,8 @@ use crate::pattern::pattern;
 /// Stands in for the missing year, so that 29 February can be held.
 pub(crate) const LEAP_YEAR: i16 = 2000;
 pub(crate) const SECOND: i64 = 1_000_000;
+
+static RETRY_NOTICE: LazyLock<Finder> = LazyLock::new(|| Finder::new("No retries permitted until "));
 
 pub(crate) fn now() -> i64 {
     Timestamp::now().as_microsecond()
@@ -123,7 +128,7 @@ impl LogClock {
     /// time counts only if nothing better is known and it is close to the line's own.
     pub(crate) fn learn_from_message(&mut self, stamp: Stamp, message: &str) {
         let Stamp::Yearless(written) = stamp else { return };
-        let due = message.split_once("No retries permitted until ").map(|(_, due)| due);
+        let due = RETRY_NOTICE.find(message.as_bytes()).map(|at| &message[at + RETRY_NOTICE.needle().len()..]);
         let any = || pattern!(r"[0-9]{4}-[0-9-]{5} [0-9:.]{8,} [+-][0-9]{4}").find(message).map(|found| found.as_str());
         let Some((time, local)) = due.or_else(|| self.calendar.is_none().then(any)?).and_then(parse_go_time) else {
             return;

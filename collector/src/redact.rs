@@ -21,10 +21,11 @@ pub(crate) fn scrub_attribute(key: &str, value: String) -> String {
 }
 
 fn mask(mut text: String) -> String {
-    // One cheap search spares nearly every line the six below.
-    if !pattern!(r#"(?i-u)pass|(?:secret|key|token|sig|signature|credentials?)\\?"?[=:]|--(?:key|secret|token)|://|bearer |user(?:name)?="#)
-        .is_match(&text)
-    {
+    // One cheap search spares nearly every line the six below. Ignoring case would keep it from being vectorised.
+    let hint = pattern!(
+        r#"pass|(?:secret|key|token|sig|signature|credentials?)\\?"?[=:]|--(?:key|secret|token)|://|bearer |user(?:name)?="#
+    );
+    if !hint.is_match(&text.to_ascii_lowercase()) {
         return text;
     }
     let secrets = [

@@ -9,14 +9,7 @@ WITH counted AS (
   GROUP BY 1, 2, 3, 4, 5, 6, 7, 8, 9
 ), versions AS (
   SELECT DISTINCT cluster, wide_stretch, trials, component, CASE component WHEN 'driver_version' THEN driver ELSE '' END AS version_of,
-    CASE component
-      WHEN 'kubelet_version' THEN kubelet_version
-      WHEN 'kernel_version' THEN kernel_version
-      WHEN 'os_image' THEN os_image
-      WHEN 'node_image' THEN node_image
-      WHEN 'runtime_version' THEN runtime_version
-      ELSE driver_version
-    END AS version
+    $version_of_component AS version
   FROM (SELECT * EXCLUDE (trials), sum(trials) OVER (PARTITION BY cluster, wide_stretch) AS trials FROM counted)
   CROSS JOIN (SELECT DISTINCT component FROM step_version_order) AS components
 ), mixed AS (

@@ -2,14 +2,7 @@
 SELECT t.*, v.position
 FROM (
   SELECT *,
-    CASE component
-      WHEN 'kubelet_version' THEN kubelet_version
-      WHEN 'kernel_version' THEN kernel_version
-      WHEN 'os_image' THEN os_image
-      WHEN 'node_image' THEN node_image
-      WHEN 'runtime_version' THEN runtime_version
-      ELSE driver_version
-    END AS version,
+    $version_of_component AS version,
     CASE component WHEN 'driver_version' THEN driver ELSE '' END AS version_of
   FROM step_rollout_trials
   CROSS JOIN (SELECT DISTINCT component FROM step_version_order) AS components

@@ -9,6 +9,7 @@ mod vocabulary;
 use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
+use memchr::memmem::Finder;
 use mountwatch_proto::{Event, LogLine};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -19,8 +20,16 @@ pub(crate) use self::rules::Rules;
 pub(crate) use self::subject::Subject;
 pub(crate) use self::vocabulary::{Depth, Milestone, Operation, Outcome, Role};
 
-/// The meaning of one message.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+/// One message and its meaning.
+#[derive(Default)]
+pub(crate) struct Classified<'m> {
+    pub(crate) message: Cow<'m, str>,
+    pub(crate) backoff_micros: Option<i64>,
+    pub(crate) reading: Reading,
+}
+
+/// The part of a message's meaning that its retries share.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Reading {
     pub(crate) operation: Option<Operation>,
     pub(crate) outcome: Outcome,
@@ -28,84 +37,76 @@ pub(crate) struct Reading {
     /// Set for failures.
     pub(crate) diagnosis: Option<Arc<Diagnosis>>,
     pub(crate) milestone: Option<Milestone>,
-    pub(crate) backoff_micros: Option<i64>,
     /// Set for events and for their copies in logs.
     pub(crate) reason: String,
     pub(crate) subject: Subject,
-    pub(crate) message: String,
 }
 
 impl Rules {
-    pub(crate) fn read_event(&self, event: Event) -> Reading {
-        let subject = Subject::of(event.object.unwrap_or_default());
-        self.read(event.message, event.reason, subject, event.warning)
+    pub(crate) fn read_event<'m>(&self, event: &'m Event) -> Classified<'m> {
+        let subject = event.object.clone().map(Subject::of).unwrap_or_default();
+        self.read(event.message.as_str().into(), &event.reason, subject, event.warning)
     }
 
-    pub(crate) fn read_log(&self, log: LogLine) -> Reading {
-        if let Some(event) = subject::event_in_log(&log) {
-            return self.read_event(event);
+    pub(crate) fn read_log<'m>(&self, log: &'m LogLine) -> Classified<'m> {
+        if let Some(event) = subject::event_in_log(log) {
+            let Classified { backoff_micros, reading, .. } = self.read_event(&event);
+            return Classified { message: event.message.into(), backoff_micros, reading };
         }
-        let subject = Subject::from_attributes(&log.attributes);
-        let mut message = log.message;
-        if let Some(error) = log.attributes.iter().find(|it| it.key == "err" || it.key == "error") {
-            message.extend([": ", &error.value]);
-        }
-        let mut reading = self.read(message, String::new(), subject, log.error);
+        let message = match log.attributes.iter().find(|it| it.key == "err" || it.key == "error") {
+            Some(error) => [&log.message, ": ", &error.value].concat().into(),
+            None => log.message.as_str().into(),
+        };
+        let mut classified = self.read(message, "", Subject::from_attributes(&log.attributes), log.error);
         // A line with no header was quoted by someone who thought it mattered.
-        if log.caller.is_empty() && reading.outcome == Outcome::Failure {
-            reading.role = Role::Whole;
+        if log.caller.is_empty() && classified.reading.outcome == Outcome::Failure {
+            classified.reading.role = Role::Whole;
         }
-        reading
+        classified
     }
 
     /// An error from a VolumeAttachment's status.
-    pub(crate) fn read_error(&self, operation: Operation, message: String, subject: Subject) -> Reading {
-        let diagnosis = Some(self.diagnose(operation, &subject::unescape(&message)));
-        Reading {
-            operation: Some(operation),
-            outcome: Outcome::Failure,
-            diagnosis,
-            subject,
-            message,
-            ..Reading::default()
-        }
+    pub(crate) fn read_error(&self, operation: Operation, message: &str, subject: Subject) -> Reading {
+        let diagnosis = Some(self.diagnose(operation, &subject::unescape(message)));
+        Reading { operation: Some(operation), outcome: Outcome::Failure, diagnosis, subject, ..Reading::default() }
     }
 
-    fn read(&self, message: String, reason: String, mut subject: Subject, alarmed: bool) -> Reading {
+    fn read<'m>(&self, message: Cow<'m, str>, reason: &str, subject: Subject, alarmed: bool) -> Classified<'m> {
         let text = subject::unescape(&message);
-        let mut reading = Reading::default();
-        if let Some(milestone) = Milestone::of(&reason, &text) {
-            subject.read_milestone(&text);
-            reading.milestone = Some(milestone);
-        } else {
-            let (backoff_micros, text) = split_retry_notice(&text);
-            if let Some((meaning, detail)) = self.meaning(text, &reason, alarmed, &mut subject) {
-                subject.read_mentions(text);
-                let diagnosis = meaning
-                    .operation
-                    .filter(|_| meaning.outcome == Outcome::Failure)
-                    .map(|it| self.diagnose(it, detail));
-                // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
-                let is_other_refusal = meaning.operation == Some(Operation::Schedule)
-                    && diagnosis
-                        .as_ref()
-                        .is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
-                if !is_other_refusal {
-                    let Meaning { operation, outcome, role, .. } = meaning;
-                    let is_aside = reason.is_empty() && subject.is_empty() && operation == Some(Operation::Schedule);
-                    // Whatever the kubelet backs off from is a failed try, however it is worded.
-                    let role = if is_aside {
-                        Role::Step
-                    } else if backoff_micros.is_some() {
-                        Role::Whole
-                    } else {
-                        role
-                    };
-                    reading = Reading { operation, outcome, role, diagnosis, backoff_micros, ..reading };
-                }
-            }
+        let milestone = Milestone::of(reason, &text);
+        let mut reading = Reading { milestone, reason: reason.to_owned(), subject, ..Reading::default() };
+        if milestone.is_some() {
+            reading.subject.read_milestone(&text);
+            return Classified { message, backoff_micros: None, reading };
         }
-        Reading { reason, subject, message, ..reading }
+        let (backoff_micros, text) = split_retry_notice(&text);
+        self.read_statement(text, alarmed, &mut reading);
+        let backoff_micros = backoff_micros.filter(|_| reading.operation.is_some());
+        let is_aside =
+            reason.is_empty() && reading.subject.is_empty() && reading.operation == Some(Operation::Schedule);
+        if is_aside {
+            reading.role = Role::Step;
+        } else if backoff_micros.is_some() {
+            // Whatever the kubelet backs off from is a failed try, however it is worded.
+            reading.role = Role::Whole;
+        }
+        Classified { message, backoff_micros, reading }
+    }
+
+    fn read_statement(&self, text: &str, alarmed: bool, reading: &mut Reading) {
+        let Some((meaning, detail)) = self.meaning(text, &reading.reason, alarmed, &mut reading.subject) else {
+            return;
+        };
+        reading.subject.read_mentions(text);
+        let Meaning { operation, outcome, role, .. } = meaning;
+        let diagnosis = operation.filter(|_| outcome == Outcome::Failure).map(|it| self.diagnose(it, detail));
+        // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
+        let is_other_refusal = operation == Some(Operation::Schedule)
+            && diagnosis.as_ref().is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
+        if !is_other_refusal {
+            (reading.operation, reading.outcome, reading.role) = (operation, outcome, role);
+            reading.diagnosis = diagnosis;
+        }
     }
 
     /// What the text states, and the part of it in which to seek the cause.
@@ -171,9 +172,10 @@ fn names_storage(text: &str) -> bool {
 
 /// Splits `Operation for … (durationBeforeRetry 2m2s). Error: …` into the backoff and the error.
 fn split_retry_notice(text: &str) -> (Option<i64>, &str) {
-    let notice = text.split_once("(durationBeforeRetry ").and_then(|(_, rest)| rest.split_once(')'));
+    static NOTICE: LazyLock<Finder> = LazyLock::new(|| Finder::new("(durationBeforeRetry "));
+    let notice = NOTICE.find(text.as_bytes()).and_then(|at| text[at + NOTICE.needle().len()..].split_once(')'));
     let Some((backoff, rest)) = notice else { return (None, text) };
-    let error = rest.split_once("Error: ").map_or(rest, |(_, error)| error);
+    let error = rest.strip_prefix(". Error: ").or_else(|| Some(rest.split_once("Error: ")?.1)).unwrap_or(rest);
     (humantime::parse_duration(backoff).ok().map(crate::time::micros), error.trim_start_matches('"'))
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::pattern;
 
 /// Every field is empty where the message does not show it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Subject {
     pub(crate) namespace: String,
     pub(crate) pod: String,
@@ -30,7 +30,7 @@ pub(crate) struct Subject {
 /// Kubernetes quotes errors inside errors, to any depth.
 pub(super) fn unescape(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\\+["ntr]"#));
-    if !text.contains('\\') {
+    if memchr::memchr(b'\\', text.as_bytes()).is_none() {
         return text.into();
     }
     ESCAPE.replace_all(text, |found: &regex::Captures| match found[0].chars().last() {
@@ -70,8 +70,10 @@ fn fill(field: &mut String, value: &str) {
     }
 }
 
+/// Random digits and letters would defeat branch prediction, so this has no branches.
 fn is_uid(text: &str) -> bool {
-    matches!(text.len(), 32 | 36) && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
+    matches!(text.len(), 32 | 36)
+        && text.bytes().fold(true, |all, byte| all & (byte.is_ascii_hexdigit() | (byte == b'-')))
 }
 
 impl Subject {

@@ -5,8 +5,8 @@ use super::*;
 
 fn read(rules: &Rules, reason: &str, message: &str) -> Reading {
     match mountwatch_collector::read_message(message, Some(reason)).and_then(|record| record.body) {
-        Some(Body::Event(event)) => rules.read_event(event),
-        Some(Body::Log(log)) => rules.read_log(log),
+        Some(Body::Event(event)) => rules.read_event(&event).reading,
+        Some(Body::Log(log)) => rules.read_log(&log).reading,
         _ => Reading::default(),
     }
 }
@@ -56,10 +56,11 @@ fn a_retry_line_gives_its_backoff_and_names() {
     let line = format!(
         r#"E0301 09:00:00.000001 77 nestedpendingoperations.go:267] Operation for "\"kubernetes.io/csi/d.example^h-1\"" failed. No retries permitted until 2026-03-01 09:02:02 +0000 UTC m=+1 (durationBeforeRetry 2m2s). Error: "MountVolume.MountDevice failed for volume \"pv-1\" (UniqueName: \"kubernetes.io/csi/d.example^h-1\") pod \"web-0\" (UID: \"{uid}\") : no space left on device""#
     );
-    let reading = read(&Rules::load(&[]).unwrap(), "", &line);
+    let Some(Body::Log(log)) = mountwatch_collector::read_message(&line, None).unwrap().body else { panic!() };
+    let Classified { reading, backoff_micros, .. } = Rules::load(&[]).unwrap().read_log(&log);
     let Subject { pod, pod_uid, volume, handle, driver, .. } = &reading.subject;
     assert_eq!([pod, pod_uid, volume, handle, driver], ["web-0", uid, "pv-1", "h-1", "d.example"]);
-    assert_eq!((reading.backoff_micros, reading.cause()), (Some(122_000_000), Some("capacity_exhausted")));
+    assert_eq!((backoff_micros, reading.cause()), (Some(122_000_000), Some("capacity_exhausted")));
 }
 
 #[test]

@@ -81,8 +81,8 @@ fn explain(asked: &Asked, rules: &Rules) -> Value {
     let reading = match mountwatch_collector::read_message(&asked.message, asked.reason.as_deref())
         .and_then(|record| record.body)
     {
-        Some(Body::Event(event)) => rules.read_event(event),
-        Some(Body::Log(log)) => rules.read_log(log),
+        Some(Body::Event(event)) => rules.read_event(&event).reading,
+        Some(Body::Log(log)) => rules.read_log(&log).reading,
         _ => Reading::default(),
     };
     let known = |text: &str| (!text.is_empty() && reading.outcome != Outcome::Unrelated).then(|| text.to_owned());

@@ -38,20 +38,13 @@ pub(super) struct Input {
     knowledge: KnowledgeArgs,
 }
 
-/// How much of a store the views hold if the user does not say. Findings are always of its last day.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum StoreUse {
-    LastDay,
-    Everything,
-    /// Everything, from the stored tables even if they are behind: another machine is to read them.
-    #[cfg(feature = "ballista")]
-    FilesOnly,
-}
-
-impl StoreUse {
-    fn may_fold(self) -> bool {
-        matches!(self, Self::LastDay | Self::Everything)
-    }
+/// How a command reads a store.
+#[derive(Clone, Copy)]
+pub(super) struct StoreUse {
+    /// Whether the views hold all of it, or its last day, if the user does not say. Findings are always of that day.
+    pub(super) shows_everything: bool,
+    /// Whether records may be folded in memory when the stored tables are behind.
+    pub(super) may_fold: bool,
 }
 
 impl Input {
@@ -70,7 +63,7 @@ impl Input {
         let (snapshot, at) = match &self.store {
             Some(store) => {
                 let (store, rules) = (Store::open(store).await?, knowledge.rules.clone());
-                (evaluate::read_store(&store, rules, at, usage.may_fold(), &mut notes).await?, at)
+                (evaluate::read_store(&store, rules, at, usage.may_fold, &mut notes).await?, at)
             }
             None if paths.is_empty() && !self.live => (Snapshot::default(), at),
             None => {
@@ -92,7 +85,7 @@ impl Input {
         let as_of = at.unwrap_or_else(|| evaluate::default_time(&snapshot.coverage));
         let since = self.since.map(|since| as_of - time::micros(since).min(100 * 365 * DAY));
         let findings_from = since.or(self.store.is_some().then_some(as_of - DAY));
-        let views_from = if usage == StoreUse::LastDay { findings_from } else { since };
+        let views_from = if usage.shows_everything { since } else { findings_from };
         let scope = Scope { as_of, views_from, findings_from, expects_data: self.store.is_some() };
         Ok((Session::new(Arc::new(snapshot), scope, knowledge, Arc::default())?, notes))
     }

@@ -42,7 +42,8 @@ impl Args {
             );
             self.paths.push("-".into());
         }
-        let (session, notes) = self.input.open(&self.paths, StoreUse::LastDay).await?;
+        let (session, notes) =
+            self.input.open(&self.paths, StoreUse { shows_everything: false, may_fold: true }).await?;
         print_notes(&notes);
         let report = Report::of(&session, notes).await?;
         let failed = self.fail_on.is_some_and(|least| report.findings.iter().any(|finding| finding.severity >= least));

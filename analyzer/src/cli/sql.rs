@@ -26,15 +26,14 @@ struct Common {
 
 impl Common {
     async fn open(&self) -> Result<Session> {
+        let usage = StoreUse { shows_everything: true, may_fold: true };
+        // Other machines can read only files.
         #[cfg(feature = "ballista")]
-        if let Some(scheduler) = &self.ballista {
-            let (mut session, notes) = self.input.open(&self.paths, StoreUse::FilesOnly).await?;
-            print_notes(&notes);
-            session.scheduler = Some(scheduler.clone());
-            return Ok(session);
-        }
-        let (session, notes) = self.input.open(&self.paths, StoreUse::Everything).await?;
+        let usage = StoreUse { may_fold: self.ballista.is_none(), ..usage };
+        let (session, notes) = self.input.open(&self.paths, usage).await?;
         print_notes(&notes);
+        #[cfg(feature = "ballista")]
+        let session = session.on_cluster(self.ballista.clone());
         Ok(session)
     }
 }

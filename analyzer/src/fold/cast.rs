@@ -57,7 +57,7 @@ impl<'a> Cast<'a> {
             cast.volumes_by_claim.entry(&life.state.claim_name).or_default().push(name);
             cast.volumes_by_handle.insert(short_handle(&life.state.handle), name);
         }
-        for reading in facts.iter().filter_map(|fact| Some(&fact.sighting()?.reading)) {
+        for (reading, _) in facts.iter().filter_map(|fact| fact.message()) {
             let Subject { namespace, claim, claim_uid, volume, handle, .. } = &reading.subject;
             // An unmount uses the pod's name for the volume, where other operations use the PV's.
             if !handle.is_empty() && !volume.is_empty() && reading.operation != Some(Operation::Unmount) {

@@ -10,9 +10,10 @@ use mountwatch_proto::record::Body;
 use super::coverage::{Coverage, Sources, Watermark};
 use super::groups::{GroupId, Groups};
 use super::intake::{Intake, Item};
+use super::packing::{self, Packer};
 use super::rows::{RowId, Rows};
 use super::topology::Topology;
-use super::{Context, Tabular, fold, packing};
+use super::{Context, Tabular, fold};
 use crate::spill::Spill;
 use crate::time::MINUTE;
 
@@ -42,7 +43,7 @@ pub(super) struct Cluster {
 pub(super) struct Refolded {
     pub(super) retracted: HashSet<RowId>,
     newest: i64,
-    pub(super) packed: Vec<u8>,
+    pub(super) packed: Packer,
     working: Option<Working>,
 }
 
@@ -51,11 +52,11 @@ impl Cluster {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, time: i64, item: Item, intake: &Intake) -> Result<()> {
+    pub(super) fn add(&mut self, time: i64, item: Item, intake: &Intake) {
         match item {
             Item::Source(source) => self.sources.saw(source, time),
             Item::Fact { names, packed } => {
-                let id = self.groups.add(&intake.names[names], time, &intake.packed[packed])?;
+                let id = self.groups.add(&intake.names[names], time, &intake.packed.bytes[packed]);
                 self.groups.joined.drain(..).for_each(|id| drop(self.working.remove(&id)));
                 self.dirty.push(id);
                 if self.dirty.len() > 4 * self.dirty_when_tidy + 4096 {
@@ -64,7 +65,6 @@ impl Cluster {
             }
             Item::Shared(body) => self.add_shared(time, *body),
         }
-        Ok(())
     }
 
     fn add_shared(&mut self, time: i64, body: Body) {
@@ -113,7 +113,8 @@ impl Cluster {
 
     /// Folds a group, and adds its newly settled rows to `settled`. With `is_last`, all rows settle.
     pub(super) fn refold(&self, id: GroupId, is_last: bool, spill: &Spill, settled: &mut Rows) -> Result<Refolded> {
-        let (facts, known) = self.groups.unpack(id, spill)?;
+        let packed = self.groups.packed(id, spill)?;
+        let (facts, known) = packing::unpack(&packed)?;
         let context = Context { cluster: &self.name, topology: &self.topology, watermark: self.watermark };
         let mut folded = fold(facts.iter().collect(), context);
         let retracted = folded.rows.remove_known(&known);
@@ -121,21 +122,21 @@ impl Cluster {
         let newest = self.groups.newest(id).max(folded.last_end);
         let settle_at = Some(newest + SETTLE_AFTER).filter(|&time| self.watermark < time && !folded.has_open_episodes);
         let wake_at = folded.wake_at.into_iter().chain(settle_at).min();
-        let mut refolded = Refolded { retracted, newest, packed: Vec::new(), working: None };
-        packing::pack_retracted(&refolded.retracted, &mut refolded.packed)?;
+        let mut refolded = Refolded { retracted, newest, packed: Packer::default(), working: None };
+        refolded.packed.retracted(&refolded.retracted)?;
         if is_last {
             settled.append(folded.rows);
         } else if folded.has_open_episodes || wake_at.is_some() {
             refolded.working = Some((folded.rows, wake_at));
         } else {
-            packing::pack_settled(folded.rows.identities().collect(), &mut refolded.packed)?;
+            refolded.packed.settled(folded.rows.identities().collect())?;
             settled.append(folded.rows);
         }
         Ok(refolded)
     }
 
     pub(super) fn remember(&mut self, id: GroupId, refolded: Refolded) {
-        self.groups.append(id, refolded.newest, &refolded.packed);
+        self.groups.append(id, refolded.newest, &refolded.packed.bytes);
         match refolded.working {
             Some(working) => self.working.insert(id, working),
             None => self.working.remove(&id),

@@ -1,13 +1,11 @@
-//! Turns runs into episode rows, and messages into observation rows.
-
-use std::collections::BTreeMap;
+//! Turns runs into episode rows.
 
 use foldhash::HashMap;
 
 use super::cast::{Cast, driver_of};
 use super::objects::When;
 use super::placing::Placed;
-use super::rows::{Episode, Observation};
+use super::rows::Episode;
 use super::timeline::{End, Run};
 use super::topology::short_name;
 use super::{Context, Folded};
@@ -24,8 +22,8 @@ fn quiet_after(operation: Operation) -> i64 {
     if operation == Operation::Schedule { 35 * MINUTE } else { 15 * MINUTE }
 }
 
-pub(super) fn write(runs: &[Run], placed: &mut [Placed], cast: &Cast, context: Context, folded: &mut Folded) {
-    let mut owners: Vec<Option<usize>> = vec![None; placed.len()];
+/// One for each run, in their order.
+pub(super) fn write(runs: &[Run], placed: &[Placed], cast: &Cast, context: Context, folded: &mut Folded) {
     let mut repeats: HashMap<String, u32> = HashMap::default();
     for run in runs {
         let mut episode = describe(run, placed, cast, context);
@@ -35,32 +33,8 @@ pub(super) fn write(runs: &[Run], placed: &mut [Placed], cast: &Cast, context: C
         }
         judge(run, placed, context.watermark, &mut episode, folded);
         explain(run, runs, placed, cast, context, &mut episode);
-        run.members.iter().for_each(|&index| owners[index] = owners[index].or(Some(folded.rows.episodes.len())));
         folded.rows.episodes.push(episode);
     }
-    runs.iter().for_each(|run| discount_echoes(run, placed));
-    let observations = placed.iter().zip(owners).map(|(item, owner)| {
-        let (episode, reading) = (owner.map(|index| &folded.rows.episodes[index]), &item.sighting.reading);
-        let pod = cast.pod(item.pod);
-        Observation {
-            time: item.time,
-            cluster: context.cluster.to_owned(),
-            source: item.sighting.source.word(),
-            namespace: pod.map_or(item.claim[0], |pod| pod.namespace).to_owned(),
-            pod: pod.map_or("", |pod| pod.name).to_owned(),
-            node: item.node.to_owned(),
-            volume: episode.filter(|_| item.is_wait()).map_or(item.volume, |it| &it.volume).to_owned(),
-            operation: item.operation,
-            outcome: reading.outcome,
-            diagnosis: reading.diagnosis.clone(),
-            reason: reading.reason.clone(),
-            message: reading.message.clone(),
-            backoff_micros: reading.backoff_micros,
-            occurrences: item.occurrences,
-            episode: episode.map(|it| it.id.clone()).unwrap_or_default(),
-        }
-    });
-    folded.rows.observations = observations.collect();
 }
 
 /// Who and where, as of the run's start.
@@ -83,7 +57,7 @@ fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Epis
         pod.map_or("", |it| it.namespace),
         key.claim[0],
         volume.map_or("", |it| &it.claim_namespace),
-        first_of(|it| &it.sighting.reading.subject.namespace),
+        first_of(|it| &it.reading.subject.namespace),
     ]);
     let claim_name = either(&[
         key.claim[1],
@@ -95,7 +69,7 @@ fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Epis
     let driver = either(&[
         attachment.map_or("", |it| &it.state.driver),
         &volume.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
-        first_of(|it| &it.sighting.reading.subject.driver),
+        first_of(|it| &it.reading.subject.driver),
         &entry.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
         claim.map_or("", |it| &it.provisioner),
     ]);
@@ -148,8 +122,8 @@ fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Epis
 fn counted<'p, 'a>(run: &Run, placed: &'p [Placed<'a>]) -> Vec<&'p Placed<'a>> {
     let mut failures: Vec<_> =
         run.members.iter().map(|&index| &placed[index]).filter(|it| it.outcome() == Outcome::Failure).collect();
-    if failures.iter().any(|it| it.sighting.reading.depth() > Some(Depth::Symptom)) {
-        failures.retain(|it| it.sighting.reading.depth() > Some(Depth::Symptom));
+    if failures.iter().any(|it| it.reading.depth() > Some(Depth::Symptom)) {
+        failures.retain(|it| it.reading.depth() > Some(Depth::Symptom));
     } else if !failures.iter().any(|it| it.is_wait())
         && (run.attachment.is_some() || matches!(run.end, Some(End::Success(_))))
     {
@@ -166,17 +140,17 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
     failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
     episode.failures = tallies.into_values().max().unwrap_or(0);
     let telling = failures.iter().max_by_key(|it| {
-        let reading = &it.sighting.reading;
+        let reading = &it.reading;
         (reading.depth(), reading.cause() != Some("unknown"), !it.is_wait(), it.time, it.sighting.source)
     });
-    if let Some(reading) = telling.map(|it| &it.sighting.reading) {
-        (episode.diagnosis, episode.message) = (reading.diagnosis.clone(), reading.message.clone());
+    if let Some(Placed { reading, sighting, .. }) = telling {
+        (episode.diagnosis, episode.message) = (reading.diagnosis.clone(), (*sighting.message).to_owned());
     }
     episode.backoff_micros = failures
         .iter()
-        .filter(|it| it.sighting.reading.backoff_micros.is_some())
+        .filter(|it| it.sighting.backoff_micros.is_some())
         .max_by_key(|it| it.time)
-        .and_then(|it| it.sighting.reading.backoff_micros);
+        .and_then(|it| it.sighting.backoff_micros);
 
     let last_try = run
         .members
@@ -252,7 +226,7 @@ fn explain(run: &Run, runs: &[Run], placed: &[Placed], cast: &Cast, context: Con
     let was_logged = || {
         let is_about_volume = |it: &&Placed| it.operation == Operation::Bind && it.volume == episode.volume;
         run.key.operation == Operation::Delete
-            && placed.iter().filter(is_about_volume).any(|it| it.sighting.reading.message.contains("has different UID"))
+            && placed.iter().filter(is_about_volume).any(|it| it.sighting.message.contains("has different UID"))
     };
     if bound_to.zip(newest).is_some_and(|(bound_to, newest)| bound_to != newest) || was_logged() {
         notes.push(format!(
@@ -287,24 +261,4 @@ fn holder<'a>(run: &Run, runs: &[Run<'a>], placed: &[Placed<'a>], cast: &Cast<'a
     let by_attachment = held.map(|life| life.state.node.as_str()).rfind(is_elsewhere);
     let by_message = || word_after("attached to node").or_else(of_named_pod).filter(is_elsewhere);
     by_attachment.or_else(by_message).or_else(|| last_attached().filter(is_elsewhere)).unwrap_or("")
-}
-
-/// Within one source, only the fullest tally keeps its occurrences, so that they can be summed.
-fn discount_echoes(run: &Run, placed: &mut [Placed]) {
-    let class = |it: &Placed| {
-        (it.sighting.source, it.outcome(), it.is_wait(), it.sighting.reading.depth() == Some(Depth::Symptom))
-    };
-    let mut totals: BTreeMap<_, u64> = BTreeMap::new();
-    run.members
-        .iter()
-        .map(|&index| &placed[index])
-        .for_each(|it| *totals.entry((class(it), it.tally)).or_default() += u64::from(it.occurrences));
-    for &index in &run.members {
-        let own = class(&placed[index]);
-        let fullest =
-            totals.range((own, 0)..=(own, u64::MAX)).max_by_key(|(_, total)| **total).map(|((_, tally), _)| *tally);
-        if fullest != Some(placed[index].tally) && own.1 == Outcome::Failure {
-            placed[index].occurrences = 0;
-        }
-    }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::Result;
 use mountwatch_proto::{Object, Record, object::State, record::Body};
 
-use super::fact::Fact;
+use super::message::Message;
 use super::names::{self, Name};
-use super::packing;
+use super::packing::Packer;
 use crate::classify::Rules;
 use crate::time;
 
@@ -28,7 +28,7 @@ pub(super) struct Intake<'c> {
     /// Each with its cluster and time.
     pub(super) items: Vec<(&'c str, i64, Item)>,
     pub(super) names: Vec<Name>,
-    pub(super) packed: Vec<u8>,
+    pub(super) packed: Packer,
 }
 
 impl<'c> Intake<'c> {
@@ -36,8 +36,8 @@ impl<'c> Intake<'c> {
         let Some(Record { time_micros: time, body: Some(body) }) = as_of(record, at) else { return Ok(()) };
         self.items.extend(source_of(&body).map(|source| (cluster, time, Item::Source(source))));
         match body {
-            Body::Event(event) => self.add_message(cluster, Fact::from_event(time, event, rules)),
-            Body::Log(log) => self.add_message(cluster, Fact::from_log(time, log, rules)),
+            Body::Event(event) => self.add_message(cluster, Message::of_event(time, &event, rules)),
+            Body::Log(log) => self.add_message(cluster, Message::of_log(time, &log, rules)),
             Body::Object(object) => self.add_object(cluster, time, object, rules),
             status => {
                 self.items.push((cluster, time, Item::Shared(Box::new(status))));
@@ -46,11 +46,13 @@ impl<'c> Intake<'c> {
         }
     }
 
-    fn add_message(&mut self, cluster: &'c str, fact: Option<Fact>) -> Result<()> {
-        let Some(fact) = fact else { return Ok(()) };
-        let (time, starts) = (fact.time, self.ends());
-        fact.sighting().into_iter().for_each(|it| names::of_message(&it.reading, &mut self.names));
-        packing::pack_fact(fact, &mut self.packed)?;
+    fn add_message(&mut self, cluster: &'c str, message: Message) -> Result<()> {
+        if !message.matters() {
+            return Ok(());
+        }
+        let (time, starts) = (message.time, self.ends());
+        names::of_message(&message, &mut self.names);
+        self.packed.message(message)?;
         self.close_fact(cluster, time, starts);
         Ok(())
     }
@@ -62,10 +64,10 @@ impl<'c> Intake<'c> {
             other => (other.is_some(), false),
         };
         if is_fact {
-            Fact::from_status(time, &object, rules).try_for_each(|error| self.add_message(cluster, Some(error)))?;
+            Message::of_status(time, &object, rules).try_for_each(|error| self.add_message(cluster, error))?;
             let starts = self.ends();
             names::of_object(&object, &mut self.names);
-            packing::pack_object(time, &object, &mut self.packed)?;
+            self.packed.object(time, &object)?;
             self.close_fact(cluster, time, starts);
         }
         self.items.extend(is_shared.then(|| (cluster, time, Item::Shared(Box::new(Body::Object(object))))));
@@ -73,11 +75,11 @@ impl<'c> Intake<'c> {
     }
 
     fn ends(&self) -> (usize, usize) {
-        (self.names.len(), self.packed.len())
+        (self.names.len(), self.packed.bytes.len())
     }
 
     fn close_fact(&mut self, cluster: &'c str, time: i64, (names, packed): (usize, usize)) {
-        let fact = Item::Fact { names: names..self.names.len(), packed: packed..self.packed.len() };
+        let fact = Item::Fact { names: names..self.names.len(), packed: packed..self.packed.bytes.len() };
         self.items.push((cluster, time, fact));
     }
 }

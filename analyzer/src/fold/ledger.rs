@@ -19,7 +19,7 @@ use crate::spill::Spill;
 use crate::time::{self, HOUR};
 
 /// Beyond this, packed facts move to disk.
-const BYTES_IN_MEMORY: usize = 48 * 1024 * 1024;
+const BYTES_IN_MEMORY: usize = 96 * 1024 * 1024;
 const GROUPS_PER_TASK: usize = 256;
 const TASKS_PER_ROUND: usize = 24;
 
@@ -106,9 +106,9 @@ impl Ledger {
         }
         let mut book = self.book();
         for (cluster, time, item) in std::mem::take(&mut intake.items) {
-            book.cluster(cluster).add(time, item, &intake)?;
+            book.cluster(cluster).add(time, item, &intake);
         }
-        book.grow_by(intake.packed.len())
+        book.grow_by(intake.packed.bytes.len())
     }
 
     /// Folds some of the changed groups. Call it until it returns `None`, after which all rows are current.
@@ -138,7 +138,7 @@ impl Ledger {
         let (mut changes, mut bytes) = (Changes { settled, retracted: Vec::new() }, 0);
         for (&(cluster, id), refolded) in round.iter().zip(refolded.into_iter().flatten()) {
             changes.retracted.extend(&refolded.retracted);
-            bytes += refolded.packed.len();
+            bytes += refolded.packed.bytes.len();
             book.clusters[cluster as usize].remember(id, refolded);
         }
         book.grow_by(bytes)?;

@@ -13,8 +13,10 @@ mod fact;
 mod groups;
 mod intake;
 mod ledger;
+mod message;
 mod names;
 mod objects;
+mod observation;
 mod packing;
 mod placing;
 mod pods;
@@ -54,7 +56,9 @@ struct Folded {
 }
 
 fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
-    facts.sort_unstable_by_key(|fact| fact.order());
+    facts.sort_unstable_by(|one, other| {
+        one.time.cmp(&other.time).then_with(|| one.precedence().cmp(&other.precedence()))
+    });
     facts.dedup_by_key(|fact| (fact.time, fact.id));
     let cast = Cast::new(&facts, context.topology);
     let mut placed = placing::place(&facts, &cast);
@@ -62,7 +66,8 @@ fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
     waits::join(&mut runs, &placed, &cast);
     let mut folded = Folded::default();
     folded.rows.volumes = cast.volume_rows(context.cluster);
-    episode::write(&runs, &mut placed, &cast, context, &mut folded);
+    episode::write(&runs, &placed, &cast, context, &mut folded);
+    folded.rows.observations = observation::rows(&runs, &folded.rows.episodes, &mut placed, &cast, context.cluster);
     folded.last_end = folded
         .rows
         .episodes

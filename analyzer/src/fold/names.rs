@@ -5,6 +5,7 @@
 
 use mountwatch_proto::{Object, object::State};
 
+use super::message::Message;
 use crate::classify::{Operation, Reading};
 
 pub(super) type Name = u32;
@@ -22,7 +23,8 @@ fn add(names: &mut Vec<Name>, kind: Kind, texts: &[&str]) {
     names.extend(given.map(|text| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), kind as u64) as Name));
 }
 
-pub(super) fn of_message(Reading { subject, operation, diagnosis, message, .. }: &Reading, names: &mut Vec<Name>) {
+pub(super) fn of_message(Message { reading, sighting, .. }: &Message, names: &mut Vec<Name>) {
+    let Reading { subject, operation, diagnosis, .. } = reading;
     // In a mount, "data" or "config" is one pod's own word for a volume.
     let is_global = !subject.names_pod() || !subject.handle.is_empty() || !operation.is_some_and(Operation::is_on_node);
     let volume = if is_global || subject.volume.starts_with("pvc-") { subject.volume.as_str() } else { "" };
@@ -30,7 +32,7 @@ pub(super) fn of_message(Reading { subject, operation, diagnosis, message, .. }:
     add(names, Kind::Claim, &[&subject.claim, &subject.claim_uid]);
     add(names, Kind::Storage, &[volume, short_handle(&subject.handle), &subject.attachment]);
     if subject.is_empty() {
-        add(names, Kind::Unnamed, &[diagnosis.as_ref().map_or(message, |it| &it.signature)]);
+        add(names, Kind::Unnamed, &[diagnosis.as_ref().map_or(&*sighting.message, |it| &it.signature)]);
     }
 }
 

@@ -1,10 +1,12 @@
 //! Ties each message to its pod, volume, claim and node, and turns cumulative counts into new occurrences.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::cast::Cast;
 use super::fact::{Fact, Sighting, Source};
-use crate::classify::{Operation, Outcome, Role};
+use crate::classify::{Operation, Outcome, Reading, Role};
 use crate::hash::hash_of;
 use crate::time::SECOND;
 
@@ -14,7 +16,8 @@ pub(super) struct Placed<'a> {
     pub(super) time: i64,
     /// The earliest occurrence that this message stands for.
     pub(super) since: i64,
-    pub(super) sighting: &'a Sighting,
+    pub(super) reading: &'a Arc<Reading>,
+    pub(super) sighting: &'a Sighting<'a>,
     pub(super) operation: Operation,
     pub(super) pod: Option<usize>,
     pub(super) volume: &'a str,
@@ -28,35 +31,36 @@ pub(super) struct Placed<'a> {
 
 impl Placed<'_> {
     pub(super) fn outcome(&self) -> Outcome {
-        self.sighting.reading.outcome
+        self.reading.outcome
     }
 
     pub(super) fn starts_episode(&self) -> bool {
-        let role = self.sighting.reading.role;
+        let role = self.reading.role;
         role == Role::Begins || (role == Role::Whole && self.outcome() != Outcome::Progress)
     }
 
     pub(super) fn ends_episode(&self) -> bool {
-        self.outcome() == Outcome::Success && self.sighting.reading.role != Role::Step
+        self.outcome() == Outcome::Success && self.reading.role != Role::Step
     }
 
     /// The kubelet gave up waiting for a pod's volumes, and says no more than that.
     pub(super) fn is_wait(&self) -> bool {
-        self.sighting.reading.cause() == Some("mount_timeout")
+        self.reading.cause() == Some("mount_timeout")
     }
 }
 
 /// `facts` are in time order, and so is the result.
 pub(super) fn place<'a>(facts: &[&'a Fact], cast: &Cast<'a>) -> Vec<Placed<'a>> {
-    let mut placed: Vec<_> = facts.iter().filter_map(|fact| resolve(fact.time, fact.sighting()?, cast)).collect();
+    let mut placed: Vec<_> = facts.iter().filter_map(|fact| resolve(fact, cast)).collect();
     difference_counts(&mut placed);
     placed.retain(|it| it.occurrences > 0);
     infer_nodes(&mut placed, cast);
     placed
 }
 
-fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Placed<'a>> {
-    let (reading, subject) = (&sighting.reading, &sighting.reading.subject);
+fn resolve<'a>(fact: &'a Fact, cast: &Cast<'a>) -> Option<Placed<'a>> {
+    let (reading, sighting) = fact.message()?;
+    let (time, subject) = (fact.time, &reading.subject);
     let pod = subject.names_pod().then(|| cast.pods.find(subject, time)).flatten();
     let attachment = cast.attachment_named(&subject.attachment);
     let claim = cast.claim_of(subject, time);
@@ -71,7 +75,7 @@ fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Pla
         Some(subject.node.as_str()),
         attachment.map(|it| it.node.as_str()),
         cast.pod(pod).map(|it| it.node),
-        Some(&sighting.host),
+        Some(sighting.host),
     ];
     // Each pod that shares a volume gets its own copy of an attach event.
     let tally = match sighting.source {
@@ -86,6 +90,7 @@ fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Pla
     Some(Placed {
         time,
         since: time,
+        reading,
         sighting,
         operation: reading.operation?,
         pod,
@@ -101,11 +106,11 @@ fn resolve<'a>(time: i64, sighting: &'a Sighting, cast: &Cast<'a>) -> Option<Pla
 fn difference_counts(placed: &mut [Placed]) {
     let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::default();
     for item in placed.iter_mut().filter(|it| it.sighting.source == Source::Event) {
-        let Sighting { origin: name, reading, .. } = item.sighting;
+        let Sighting { origin: name, message, .. } = item.sighting;
         let key = if name.is_empty() {
             // A row has no name, and one layout breaks its lines where another does not.
-            let text = if reading.message.starts_with(AGGREGATE_PREFIX) { AGGREGATE_PREFIX } else { &reading.message };
-            hash_of((item.pod, item.claim, &reading.reason, text.split_whitespace().collect::<String>()))
+            let text = if message.starts_with(AGGREGATE_PREFIX) { AGGREGATE_PREFIX } else { message };
+            hash_of((item.pod, item.claim, &item.reading.reason, text.split_whitespace().collect::<String>()))
         } else {
             hash_of((name, item.pod, item.claim))
         };

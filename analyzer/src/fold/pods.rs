@@ -95,18 +95,16 @@ impl<'a> Pods<'a> {
             lives(facts, "Pod", topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
         let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
         let messages = || {
-            facts
-                .iter()
-                .filter_map(|fact| Some((fact.time, fact.sighting()?)))
-                .filter(|(_, it)| it.reading.subject.names_pod())
+            let all = facts.iter().filter_map(|fact| Some((fact.time, fact.message()?)));
+            all.filter(|(_, (reading, _))| reading.subject.names_pod())
         };
         for life in identified {
             let pod = pods.with_uid(&life.meta.uid, life.created);
             pod.learn_from(life);
             pod.last_named = pod.gone.map_or(i64::MAX, When::latest);
         }
-        for (time, sighting) in messages().filter(|(_, it)| !it.reading.subject.pod_uid.is_empty()) {
-            let Subject { namespace, pod: name, pod_uid, .. } = &sighting.reading.subject;
+        for (time, (reading, sighting)) in messages().filter(|(_, (it, _))| !it.subject.pod_uid.is_empty()) {
+            let Subject { namespace, pod: name, pod_uid, .. } = &reading.subject;
             let pod = pods.with_uid(pod_uid, sighting.first_time);
             pod.learn(namespace, name, "");
             pod.last_named = pod.last_named.max(time);
@@ -116,15 +114,15 @@ impl<'a> Pods<'a> {
         }
         pods.index_names();
         described.into_iter().for_each(|life| pods.add_described(life));
-        for (time, sighting) in messages() {
-            let subject = &sighting.reading.subject;
+        for (time, (reading, sighting)) in messages() {
+            let subject = &reading.subject;
             let index = pods.find(subject, time).unwrap_or_else(|| pods.add_named(&subject.pod, sighting.first_time));
             let pod = &mut pods.all[index];
             pod.learn(&subject.namespace, "", &subject.node);
             // An age is cut short, and so shows a time only roughly.
             let when =
                 if sighting.time_error > 0 { When::By(sighting.first_time) } else { When::At(sighting.first_time) };
-            match sighting.reading.milestone {
+            match reading.milestone {
                 Some(Milestone::Scheduled) => pod.scheduled = Some(pod.scheduled.map_or(when, |known| known.min(when))),
                 Some(Milestone::PastVolumes)
                     if pod.ready.is_none_or(|known| matches!(known, When::By(_)) || when < known) =>
@@ -137,9 +135,9 @@ impl<'a> Pods<'a> {
             }
         }
         // A log's host may be named differently from its node, so it comes last.
-        for (time, sighting) in messages() {
-            if let Some(index) = pods.find(&sighting.reading.subject, time) {
-                pods.all[index].learn("", "", &sighting.host);
+        for (time, (reading, sighting)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
+            if let Some(index) = pods.find(&reading.subject, time) {
+                pods.all[index].learn("", "", sighting.host);
             }
         }
         pods.retire_replaced();

@@ -7,7 +7,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::tables::Table;
-use crate::classify::{Diagnosis, Operation, Outcome};
+use crate::classify::{Diagnosis, Operation, Reading};
 use crate::hash::hash_of;
 
 /// What a node is like. Text is empty where unknown, here and in all rows, and becomes null.
@@ -60,19 +60,23 @@ pub(crate) struct Episode {
 #[derive(Debug, Hash)]
 pub(crate) struct Observation {
     pub(super) time: i64,
-    pub(super) cluster: String,
     pub(super) source: &'static str,
+    pub(super) whereabouts: Arc<Whereabouts>,
+    pub(super) operation: Operation,
+    pub(super) reading: Arc<Reading>,
+    pub(super) message: String,
+    pub(super) backoff_micros: Option<i64>,
+    pub(super) occurrences: u32,
+}
+
+/// What an observation shares with those of its retries.
+#[derive(Debug, Hash)]
+pub(super) struct Whereabouts {
+    pub(super) cluster: String,
     pub(super) namespace: String,
     pub(super) pod: String,
     pub(super) node: String,
     pub(super) volume: String,
-    pub(super) operation: Operation,
-    pub(super) outcome: Outcome,
-    pub(super) diagnosis: Option<Arc<Diagnosis>>,
-    pub(super) reason: String,
-    pub(super) message: String,
-    pub(super) backoff_micros: Option<i64>,
-    pub(super) occurrences: u32,
     pub(super) episode: String,
 }
 
@@ -112,6 +116,13 @@ pub(crate) struct PluginRow {
 impl Hash for Diagnosis {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.cause.hash(state);
+    }
+}
+
+/// Only these show in a row.
+impl Hash for Reading {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.outcome, &self.diagnosis, &self.reason).hash(state);
     }
 }
 

@@ -77,7 +77,7 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
         _ => Key { volume: item.volume, ..key },
     };
     let is_unnamed = key.pod.is_none() && key.volume.is_empty() && key.claim == [""; 3];
-    let signature = item.sighting.reading.diagnosis.as_ref().filter(|_| is_unnamed).map_or("", |it| &it.signature);
+    let signature = item.reading.diagnosis.as_ref().filter(|_| is_unnamed).map_or("", |it| &it.signature);
     Key { signature, ..key }
 }
 
@@ -163,7 +163,7 @@ fn with_attachments<'a>(
         // Once an attachment is being deleted, a new failure belongs to the next one.
         let is_wanted = |&at: &usize| {
             key.operation == Detach
-                || item.sighting.reading.cause() != Some("multi_attach")
+                || item.reading.cause() != Some("multi_attach")
                 || cast.attachments[attachments[at]].given_up().is_none_or(|it| item.time <= it.latest())
         };
         match latest.filter(existed).filter(is_wanted) {

@@ -123,7 +123,7 @@ pub(super) fn cut<'a>(
             let Some(end) = run.end.or_else(timed) else { return false };
             let is_new_try = match item.outcome() {
                 Outcome::Failure => {
-                    item.time > end.when().latest() + slack && item.sighting.reading.cause() != Some("not_attached")
+                    item.time > end.when().latest() + slack && item.reading.cause() != Some("not_attached")
                 }
                 // A mounted volume is set up again now and then, and that is no new episode.
                 _ => key.pod.is_none() && item.time > end.when().latest() + slack + ECHO,

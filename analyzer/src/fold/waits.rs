@@ -21,7 +21,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], cast: &Ca
     }
     let failed: Vec<_> = runs.iter().map(|run| run.has_failed(placed)).collect();
     for (index, item) in placed.iter().enumerate().filter(|(_, item)| item.is_wait()) {
-        let names = &item.sighting.reading.subject.waiting_for;
+        let names = &item.reading.subject.waiting_for;
         let mut volumes: Vec<_> = names.iter().map(|name| cast.resolve_volume(name, "", item.pod)).collect();
         volumes.extend(volumes.is_empty().then_some(""));
         let own = by_pod.entry(item.pod).or_default();

@@ -55,7 +55,7 @@ impl Catalog {
         }
     }
 
-    /// Fills in the settings and the scope.
+    /// Fills in the scope, the shared expressions and the settings.
     pub(super) fn fill(&self, sql: &str) -> String {
         let literal = |micros: i64| format!("arrow_cast({micros}, 'Timestamp(µs, \"UTC\")')");
         let from = |time: Option<i64>| literal(time.unwrap_or(-100 * 365 * time::DAY));
@@ -68,7 +68,10 @@ impl Catalog {
             "findings_from" => Some(from(self.scope.findings_from)),
             "upgrades_from" => Some(literal(upgrades_from)),
             "expects_data" => Some(self.scope.expects_data.to_string()),
-            _ => library.setting(name).map(|value| value.to_string()),
+            _ => match library.expressions.get(name) {
+                Some(expression) => Some(expression.sql.clone()),
+                None => library.setting(name).map(|value| value.to_string()),
+            },
         })
     }
 

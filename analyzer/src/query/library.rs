@@ -46,6 +46,8 @@ pub(super) struct Setting {
 
 pub(crate) struct Library {
     pub(crate) views: BTreeMap<String, Query>,
+    /// Pieces of SQL that a query can name as `$name`.
+    pub(super) expressions: BTreeMap<String, Query>,
     pub(super) detectors: BTreeMap<String, Query>,
     pub(crate) questions: BTreeMap<String, Query>,
     pub(crate) panels: BTreeMap<String, Query>,
@@ -76,6 +78,7 @@ impl Library {
         views.extend(embedded("steps"));
         let mut library = Self {
             views,
+            expressions: embedded("expressions"),
             detectors: embedded("detectors"),
             questions: embedded("questions"),
             panels: embedded("panels"),

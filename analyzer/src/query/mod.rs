@@ -61,7 +61,7 @@ pub(crate) struct Session {
     catalog: Arc<Catalog>,
     /// The Ballista scheduler that [`Self::plan`] sends its work to.
     #[cfg(feature = "ballista")]
-    pub(crate) scheduler: Option<url::Url>,
+    scheduler: Option<url::Url>,
 }
 
 impl Session {
@@ -93,6 +93,11 @@ impl Session {
             #[cfg(feature = "ballista")]
             scheduler: None,
         })
+    }
+
+    #[cfg(feature = "ballista")]
+    pub(crate) fn on_cluster(self, scheduler: Option<url::Url>) -> Self {
+        Self { scheduler, ..self }
     }
 
     pub(crate) fn context(&self) -> &SessionContext {

@@ -13,7 +13,7 @@ use super::survey::{Survey, Surveyor};
 use super::telemetry::FindingLog;
 use super::{Shared, View, metrics};
 use crate::evaluate::{Evaluator, Retention, State, as_stored, default_time};
-use crate::output::Report;
+use crate::output::{Digest, Report};
 use crate::query::{Finding, Knowledge, Pace, Scope, Session, Snapshot};
 use crate::store::{Derived, Store};
 use crate::time::{self, DAY, HOUR};
@@ -185,18 +185,28 @@ impl Loop {
         let (findings, upgrades) = (Some(state.open_findings()), survey.map(|it| it.upgrades.clone()));
         let snapshot = Arc::new(Snapshot { findings, upgrades, ..snapshot });
         let session = self.session(&snapshot, DAY)?;
-        let report = match survey {
-            Some(survey) => Report::with(survey.digest.clone(), &session, Vec::new()).await?,
-            None => Report::of(&session, Vec::new()).await?,
+        let (digest, stand_in) = match survey {
+            Some(survey) => (survey.digest.clone(), None),
+            None => self.stand_in_digest(&session).await.map(|it| (it.0.clone(), Some(it)))?,
         };
+        let report = Report::with(digest, &session, Vec::new()).await?;
         let metrics = match began {
             Some(began) => {
                 metrics::measure(&self.session(&snapshot, HOUR)?, began, survey.map(|it| it.duration)).await?
             }
             None => Vec::new(),
         };
-        let view = View { snapshot, state, report, metrics, is_own: began.is_some() };
+        let view = View { snapshot, state, report, stand_in, metrics, is_own: began.is_some() };
         self.shared.view.send_replace(Some(Arc::new(view)));
         Ok(())
+    }
+
+    /// A digest reads a whole day, so making them may take only a tenth of the time.
+    async fn stand_in_digest(&self, session: &Session) -> Result<(Digest, Instant)> {
+        let began = Instant::now();
+        match self.shared.view().and_then(|view| view.stand_in.clone()).filter(|(_, until)| began < *until) {
+            Some(recent) => Ok(recent),
+            None => Ok((Digest::of(session).await?, began + 10 * began.elapsed())),
+        }
     }
 }

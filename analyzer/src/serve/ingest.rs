@@ -52,9 +52,9 @@ impl Writer {
         if count == 0 {
             return Ok(());
         }
-        let batches = std::mem::take(&mut self.rows).finish()?;
+        let files = std::mem::take(&mut self.rows).finish()?;
         let (mut pauses, mut has_failed) = (backoff(Duration::from_millis(200), MAX_BACKOFF), false);
-        while let Err(error) = self.table.append(&batches, time::now()).await {
+        while let Err(error) = self.table.append(&files, time::now()).await {
             if self.shared.stop.is_cancelled() {
                 return Err(error);
             }

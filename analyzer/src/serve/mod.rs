@@ -17,7 +17,7 @@ mod telemetry;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use mountwatch_collector::internal::{Cluster, KafkaOptions, stop_signal};
@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::metrics::Metric;
 use crate::evaluate::{Retention, State};
-use crate::output::Report;
+use crate::output::{Digest, Report};
 use crate::query::{Finding, Knowledge, Snapshot};
 use crate::store::Store;
 use crate::time;
@@ -86,6 +86,8 @@ struct View {
     snapshot: Arc<Snapshot>,
     state: State,
     report: Report,
+    /// What the report was made from if there was no survey, and until when it may be used again.
+    stand_in: Option<(Digest, Instant)>,
     metrics: Vec<Metric>,
     /// This process made it, rather than reading another evaluator's.
     is_own: bool,

@@ -173,8 +173,7 @@ impl Delta {
     }
 
     /// Uploads the file under a new name that begins with `prefix`. It counts once a commit names it.
-    pub(super) async fn put(&self, file: Option<Encoded>, prefix: &str) -> Result<Option<Add>> {
-        let Some(Encoded { bytes, statistics }) = file else { return Ok(None) };
+    pub(super) async fn put(&self, Encoded { bytes, statistics }: Encoded, prefix: String) -> Result<Add> {
         let path = format!("{prefix}-{}.parquet", uuid::Uuid::new_v4().simple());
         let folders = path.split('/').filter_map(|folder| folder.split_once('='));
         let partition_values: HashMap<_, _> =
@@ -182,7 +181,12 @@ impl Delta {
         let (size, stats) = (bytes.len() as i64, Some(statistics));
         let written = self.table.object_store().put(&path.as_str().into(), bytes.into()).await;
         written.with_context(|| format!("cannot write to {}", self.table.table_url()))?;
-        Ok(Some(Add { path, partition_values, size, stats, modification_time: time::now() / 1000, ..Add::default() }))
+        Ok(Add { path, partition_values, size, stats, modification_time: time::now() / 1000, ..Add::default() })
+    }
+
+    pub(super) async fn put_unless_empty(&self, file: NewFile, prefix: &str) -> Result<Option<Add>> {
+        let Some(encoded) = file.finish()? else { return Ok(None) };
+        self.put(encoded, prefix.to_owned()).await.map(Some)
     }
 
     pub(super) async fn commit(&mut self, added: Vec<Add>, removed: Vec<Add>, kind: Commit) -> Result<()> {
@@ -241,7 +245,7 @@ impl Delta {
         for file in files {
             self.read(file, &[]).await?.try_for_each(|batch| merged.write(&batch?))?;
         }
-        self.put(merged.finish()?, prefix).await
+        self.put_unless_empty(merged, prefix).await
     }
 
     /// Deletes files and log entries that no reader or writer can still need.

@@ -7,6 +7,7 @@ mod delta;
 mod derived;
 mod frozen;
 mod parquet;
+mod record_rows;
 mod records;
 mod staged;
 mod statistics;
@@ -22,7 +23,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub(crate) use self::derived::{Derived, Files};
-pub(crate) use self::records::{RecordRows, Records};
+pub(crate) use self::record_rows::RecordRows;
+pub(crate) use self::records::Records;
 
 /// Raised whenever an older release could misread what a newer one writes.
 const FORMAT: u32 = 1;

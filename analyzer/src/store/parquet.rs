@@ -1,6 +1,7 @@
 //! A Parquet file being written in memory.
 
 use anyhow::Result;
+use bytes::Bytes;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::parquet::arrow::ArrowWriter;
@@ -22,8 +23,9 @@ pub(super) struct NewFile {
 }
 
 /// A file's content, and its Delta statistics.
+#[derive(Clone)]
 pub(super) struct Encoded {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: Bytes,
     pub(super) statistics: String,
 }
 
@@ -64,6 +66,6 @@ impl NewFile {
     /// `None` if it has no rows.
     pub(super) fn finish(mut self) -> Result<Option<Encoded>> {
         let statistics = statistics::to_json(&self.writer.finish()?, &self.schema)?;
-        Ok((self.rows > 0).then(|| Encoded { bytes: std::mem::take(self.writer.inner_mut()), statistics }))
+        Ok((self.rows > 0).then(|| Encoded { bytes: std::mem::take(self.writer.inner_mut()).into(), statistics }))
     }
 }

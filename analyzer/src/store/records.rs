@@ -2,86 +2,24 @@
 //!
 //! Each is kept as the protobuf that arrived, so that fields which only a newer collector knows survive.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use anyhow::{Context, Result};
-use datafusion::arrow::array::{
-    ArrayBuilder, AsArray, BinaryBuilder, RecordBatch, StringBuilder, TimestampMicrosecondBuilder,
-};
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::arrow::array::AsArray;
 use deltalake_core::kernel::Add;
-use mountwatch_proto::{Record, record::Body};
+use futures::future::try_join_all;
+use mountwatch_proto::Record;
 use prost::Message;
 use rayon::prelude::*;
 
 use super::Store;
 use super::delta::{Commit, Delta};
-use super::parquet::NewFile;
+use super::parquet::Encoded;
+use super::record_rows::{RecordFiles, schema};
 use crate::fold::Ledger;
 use crate::time::{self, DAY};
 
 const TABLE: &str = "records";
 
-fn schema() -> SchemaRef {
-    Arc::new(Schema::new(vec![
-        Field::new("cluster", DataType::Utf8, true),
-        Field::new("time", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())), true),
-        Field::new("record", DataType::Binary, true),
-    ]))
-}
-
-/// Records on their way into the store.
-#[derive(Default)]
-pub(crate) struct RecordRows {
-    by_kind: BTreeMap<&'static str, (StringBuilder, TimestampMicrosecondBuilder, BinaryBuilder)>,
-    bytes: usize,
-}
-
-impl RecordRows {
-    /// `encoded` is `record` as it arrived.
-    pub(crate) fn push_encoded(&mut self, cluster: &str, record: &Record, encoded: &[u8]) {
-        let kind = match record.body {
-            Some(Body::Event(_)) => "event",
-            Some(Body::Log(_)) => "log",
-            Some(Body::Object(_)) => "object",
-            Some(Body::Rejected(_)) => "rejected",
-            _ => "status",
-        };
-        let (clusters, times, records) = self.by_kind.entry(kind).or_default();
-        clusters.append_value(cluster);
-        times.append_option(time::is_plausible(record.time_micros).then_some(record.time_micros));
-        records.append_value(encoded);
-        self.bytes += encoded.len() + cluster.len();
-    }
-
-    pub(crate) fn push(&mut self, cluster: &str, record: &Record) {
-        self.push_encoded(cluster, record, &record.encode_to_vec());
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.by_kind.values().map(|(clusters, ..)| clusters.len()).sum()
-    }
-
-    /// Whether they are worth a commit without waiting for more.
-    pub(crate) fn is_full(&self) -> bool {
-        self.bytes >= 48 * 1024 * 1024
-    }
-
-    pub(crate) fn finish(self) -> Result<Vec<(&'static str, RecordBatch)>> {
-        let batches = self.by_kind.into_iter().map(|(kind, (mut clusters, mut times, mut records))| {
-            let columns = vec![
-                Arc::new(clusters.finish()) as _,
-                Arc::new(times.finish().with_timezone("UTC")) as _,
-                Arc::new(records.finish()) as _,
-            ];
-            Ok((kind, RecordBatch::try_new(schema(), columns)?))
-        });
-        batches.collect()
-    }
-}
-
-pub(crate) struct RecordFile(Add);
+pub(crate) struct StoredRecords(Add);
 
 pub(crate) struct Records(Delta);
 
@@ -104,29 +42,24 @@ impl Records {
     }
 
     /// If this fails it may still have landed. Appending the same again is harmless.
-    pub(crate) async fn append(&mut self, batches: &[(&'static str, RecordBatch)], ingested_at: i64) -> Result<()> {
-        let encode = |(kind, batch): &(&'static str, RecordBatch)| {
-            let mut file = NewFile::new(schema())?;
-            file.write(batch)?;
+    pub(crate) async fn append(&mut self, files: &RecordFiles, ingested_at: i64) -> Result<()> {
+        let put = |(kind, file): &(&str, Encoded)| {
             // Names begin with the time so that a replay reads in the order of arrival.
-            Ok((file.finish()?, format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at))))
+            self.0.put(file.clone(), format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at)))
         };
-        let mut added = Vec::new();
-        for (file, prefix) in batches.par_iter().map(encode).collect::<Result<Vec<_>>>()? {
-            added.extend(self.0.put(file, &prefix).await?);
-        }
+        let added = try_join_all(files.0.iter().map(put).collect::<Vec<_>>()).await?;
         self.0.refresh().await?;
         self.0.commit(added, Vec::new(), Commit::Shared).await
     }
 
     /// Moves on to the newest version, and returns the files with records that `version` lacked.
-    pub(crate) async fn files_since(&mut self, version: Option<u64>) -> Result<Vec<RecordFile>> {
+    pub(crate) async fn files_since(&mut self, version: Option<u64>) -> Result<Vec<StoredRecords>> {
         self.0.refresh().await?;
         let files = match version {
             Some(version) => self.0.added_since(version).await?,
             None => self.0.files()?,
         };
-        Ok(files.into_iter().map(RecordFile).collect())
+        Ok(files.into_iter().map(StoredRecords).collect())
     }
 
     pub(crate) fn bytes(&self) -> Result<i64> {
@@ -134,7 +67,7 @@ impl Records {
     }
 
     /// Adds the file's records to the ledger, on all cores.
-    pub(crate) async fn read_into(&self, file: &RecordFile, ledger: &Ledger) -> Result<()> {
+    pub(crate) async fn read_into(&self, file: &StoredRecords, ledger: &Ledger) -> Result<()> {
         self.0.read(&file.0, &["cluster", "record"]).await?.par_bridge().try_for_each(|batch| {
             let batch = batch?;
             let clusters = batch.column(0).as_string_opt::<i32>().context("records.cluster is not text")?;

@@ -103,11 +103,12 @@ impl Staged {
     /// Uploads the files that are full, or all.
     pub(super) async fn upload(&mut self, all: bool) -> Result<()> {
         let done: Vec<_> = self.filling.extract_if(.., |_, filling| all || filling.file.is_full()).collect();
-        let encoded = done.into_par_iter().map(|((tier, shelf), it)| (it.file.finish(), prefix(tier, it.range, shelf)));
-        let uploads =
-            encoded.collect::<Vec<_>>().into_iter().map(async |(file, name)| self.delta.put(file?, &name).await);
-        let added = futures::future::try_join_all(uploads).await?;
-        self.files.extend(added.into_iter().flatten());
+        let finish = |((tier, shelf), it): ((&str, &str), Filling)| {
+            Ok(it.file.finish()?.map(|file| (file, prefix(tier, it.range, shelf))))
+        };
+        let encoded = done.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?;
+        let uploads: Vec<_> = encoded.into_iter().flatten().map(|(file, name)| self.delta.put(file, name)).collect();
+        self.files.extend(futures::future::try_join_all(uploads).await?);
         Ok(())
     }
 
@@ -134,7 +135,7 @@ impl Staged {
                 kept.write(&filter_record_batch(&batch, &stays(&batch))?)?;
             }
             let prefix = file.path.rsplit_once('-').context("unexpected file name")?.0;
-            self.files.extend(self.delta.put(kept.finish()?, prefix).await?);
+            self.files.extend(self.delta.put_unless_empty(kept, prefix).await?);
         }
         Ok(())
     }

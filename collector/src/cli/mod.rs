@@ -128,7 +128,7 @@ impl Target {
 impl Service {
     async fn start(self) -> Result<Live> {
         let live =
-            Live { sink: Arc::new(self.target.connect()?), status: Status::new(), stop: process::stop_signal()? };
+            Live { sink: Arc::new(self.target.connect()?), status: Status::default(), stop: process::stop_signal()? };
         if let Some(address) = self.listen {
             live.status.serve(address).await?;
         }

@@ -19,9 +19,11 @@ const MAX_CALLER_BYTES: usize = 160;
 
 static SOURCE_POSITION: LazyLock<Finder> = LazyLock::new(|| Finder::new(".go:"));
 
+/// Runs on every line of a log, and so has no branch that would keep it from being vectorised.
 fn starts_header(text: &[u8]) -> bool {
-    let fits = |(&byte, &shape): (&u8, &u8)| if shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
-    text.len() > SHAPE.len() && matches!(text[0], b'I' | b'W' | b'E' | b'F') && text[1..].iter().zip(SHAPE).all(fits)
+    let Some([b'I' | b'W' | b'E' | b'F', time @ ..]) = text.first_chunk::<{ SHAPE.len() + 1 }>() else { return false };
+    let fits = |(byte, shape): (&u8, &u8)| byte ^ shape <= if *shape == b'0' { 9 } else { 0 };
+    time.iter().zip(SHAPE).map(fits).fold(true, |all, fits| all & fits)
 }
 
 fn header_at(text: &[u8]) -> Option<usize> {
@@ -55,7 +57,7 @@ pub(super) fn parse_header(line: &str) -> Option<(Header<'_>, &str)> {
     let micros: i32 = line[15..21].parse().ok()?;
     let local_time = DateTime::new(LEAP_YEAR, pair(1), pair(3), pair(6), pair(9), pair(12), micros * 1000).ok()?;
     let rest = &line[21..];
-    let end = rest.bytes().take(MAX_CALLER_BYTES).position(|byte| byte == b']')?;
+    let end = memchr::memchr(b']', rest.as_bytes()).filter(|&end| end < MAX_CALLER_BYTES)?;
     let caller = rest[..end].rsplit(' ').next()?;
     Some((Header { local_time, caller, error: bytes[0] != b'I' }, rest[end + 1..].trim_start()))
 }

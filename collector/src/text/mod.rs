@@ -104,7 +104,8 @@ impl TextReader<'_> {
         if !line.starts {
             return;
         }
-        let text = String::from_utf8_lossy(line.bytes);
+        // Several times as fast as `String::from_utf8_lossy`.
+        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(line.bytes);
         if json::starts_document(&text, line.following) && !logs::is_wrapped_json(&text) {
             self.begin(Block::Json(JsonSplitter::default()));
             self.continue_document(line);

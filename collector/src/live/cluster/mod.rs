@@ -65,7 +65,7 @@ impl Cluster {
         // Two providers are linked in, so rustls cannot choose. Failure means that one is set already.
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         let config = kube::Config::infer().await.context("no cluster to connect to; set KUBECONFIG")?;
-        Ok(Self { client: config.try_into()?, status: Status::new(), relist: Arc::default() })
+        Ok(Self { client: config.try_into()?, status: Status::default(), relist: Arc::default() })
     }
 
     /// The name of the kubeconfig's current context.
