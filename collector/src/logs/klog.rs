@@ -14,6 +14,8 @@ pub(super) struct Header<'a> {
 }
 
 const SHAPE: &[u8; 20] = b"0000 00:00:00.000000";
+/// Where in a header the colon after the hour is.
+const FIRST_COLON: usize = 8;
 /// The most that the pid and the file name may take.
 const MAX_CALLER_BYTES: usize = 160;
 
@@ -34,7 +36,8 @@ fn header_at(text: &[u8]) -> Option<usize> {
     let mut searched = 0;
     SOURCE_POSITION.find_iter(text).find_map(|position| {
         let from = position.saturating_sub(MAX_CALLER_BYTES).max(std::mem::replace(&mut searched, position));
-        (from..position).find(|&at| starts_header(&text[at..]))
+        let colons = memchr::memchr_iter(b':', text.get(from + FIRST_COLON..position)?);
+        colons.map(|colon| from + colon).find(|&at| starts_header(&text[at..]))
     })
 }
 
@@ -58,6 +61,6 @@ pub(super) fn parse_header(line: &str) -> Option<(Header<'_>, &str)> {
     let local_time = DateTime::new(LEAP_YEAR, pair(1), pair(3), pair(6), pair(9), pair(12), micros * 1000).ok()?;
     let rest = &line[21..];
     let end = memchr::memchr(b']', rest.as_bytes()).filter(|&end| end < MAX_CALLER_BYTES)?;
-    let caller = rest[..end].rsplit(' ').next()?;
+    let caller = &rest[memchr::memrchr(b' ', &rest.as_bytes()[..end]).map_or(0, |space| space + 1)..end];
     Some((Header { local_time, caller, error: bytes[0] != b'I' }, rest[end + 1..].trim_start()))
 }

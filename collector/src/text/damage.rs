@@ -7,6 +7,9 @@ use crate::pattern::pattern;
 
 /// Removes colour codes, borders, quote marks and carriage returns, and restores plain quotes and spaces.
 pub(crate) fn clean(line: &str) -> Cow<'_, str> {
+    if is_plain(line) && !line.starts_with(['>', '|']) {
+        return line.into();
+    }
     let line = line.trim_end_matches('\r').trim_start_matches("> ").trim_start_matches("│ ").trim_end_matches('│');
     if let Some(cells) = line.strip_prefix("| ").and_then(|line| line.strip_suffix(" |")) {
         return restore_characters(&cells.replace(" | ", "  ")).into_owned().into();
@@ -14,8 +17,12 @@ pub(crate) fn clean(line: &str) -> Cow<'_, str> {
     restore_characters(line)
 }
 
+fn is_plain(line: &str) -> bool {
+    line.is_ascii() && memchr::memchr2(0x1b, b'\r', line.as_bytes()).is_none()
+}
+
 fn restore_characters(line: &str) -> Cow<'_, str> {
-    if line.is_ascii() && memchr::memchr2(0x1b, b'\r', line.as_bytes()).is_none() {
+    if is_plain(line) {
         return line.into();
     }
     let plain = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(line, "");
@@ -46,7 +53,7 @@ pub(super) fn is_prompt(line: &str) -> bool {
         || pattern!(r"^(?:[^ ]*[$#%>❯] |PS [^>]*> |\[[^\]]*\][$#] )(?:kubectl|oc|k|journalctl) ").is_match(line)
 }
 
-/// Splits a line wherever a log line, an event row or a description begins in the middle of it.
+/// Splits a line wherever a log line, an event row or a description begins in the middle of it. Nothing if none does.
 pub(super) fn split_run_together(line: &str) -> Vec<&str> {
     let mut cuts = log_line_starts(line);
     if !cuts.is_empty() {
@@ -61,12 +68,15 @@ pub(super) fn split_run_together(line: &str) -> Vec<&str> {
         cuts.extend(super::event_row::row_starts(line));
         cuts.extend(pattern!(r"Name: +[^ ]+ +Namespace: ").find_iter(line).map(|found| found.start()));
     }
+    if cuts.is_empty() {
+        return Vec::new();
+    }
     cuts.push(line.len());
     cuts.sort_unstable();
     let mut from = 0;
     let pieces = cuts.into_iter().map(|cut| &line[std::mem::replace(&mut from, cut)..cut]);
     let pieces: Vec<_> = pieces.filter(|piece| !piece.trim().is_empty()).collect();
-    if pieces.len() <= 1 { vec![line] } else { pieces }
+    if pieces.len() <= 1 { Vec::new() } else { pieces }
 }
 
 /// Where log lines begin, with their syslog prefixes; nothing if the line is one whole log line.

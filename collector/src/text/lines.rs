@@ -3,7 +3,6 @@
 //! The stream is read here, block by block. Each block is skimmed on another thread while the
 //! lines of those before it are handed on.
 
-use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::sync::mpsc;
 
@@ -80,23 +79,30 @@ impl<R: Read> Blocks<R> {
 }
 
 pub(super) fn for_each(input: impl Read, taker: &mut impl TakeLines) -> io::Result<()> {
-    let mut blocks = Blocks { input, rest: Vec::new(), starts: true, outcome: None };
-    let (mut skimming, mut spare, mut number) = (VecDeque::new(), Vec::new(), 1);
-    loop {
-        while let Some(block) =
-            (skimming.len() < BLOCKS_AHEAD).then(|| blocks.next(std::mem::take(&mut spare))).flatten()
-        {
-            let (sender, receiver) = mpsc::sync_channel(1);
-            rayon::spawn(move || drop(sender.send((skim(&block.bytes, block.length), block))));
-            skimming.push_back(receiver);
-        }
-        let Some(receiver) = skimming.pop_front() else { return blocks.outcome.unwrap_or(Ok(())) };
-        // A caller on the pool's only thread would wait for itself.
-        while rayon::yield_local() == Some(rayon::Yield::Executed) {}
-        let (noise, block) = receiver.recv().map_err(io::Error::other)?;
-        hand_on(&block, &noise, &mut number, taker)?;
-        spare = block.bytes;
+    let (mut blocks, mut number) = (Blocks { input, rest: Vec::new(), starts: true, outcome: None }, 1);
+    // Most texts are one block, which is not worth a thread.
+    if let Some(block) = blocks.next(Vec::new()) {
+        hand_on(&block, &skim(&block.bytes, block.length), &mut number, taker)?;
     }
+    if blocks.outcome.is_none() || !blocks.rest.is_empty() {
+        hand_on_rest(&mut blocks, &mut number, taker)?;
+    }
+    blocks.outcome.unwrap_or(Ok(()))
+}
+
+fn hand_on_rest(blocks: &mut Blocks<impl Read>, number: &mut u64, taker: &mut impl TakeLines) -> io::Result<()> {
+    std::thread::scope(|scope| {
+        let ((to_skimmer, unskimmed), (from_skimmer, skimmed)) = (mpsc::channel::<Block>(), mpsc::channel());
+        scope.spawn(move || unskimmed.iter().try_for_each(|it| from_skimmer.send((skim(&it.bytes, it.length), it))));
+        let mut read_ahead = |spare| blocks.next(spare).is_some_and(|block| to_skimmer.send(block).is_ok());
+        let mut ahead = (0..BLOCKS_AHEAD).take_while(|_| read_ahead(Vec::new())).count();
+        while ahead > 0 {
+            let (noise, block) = skimmed.recv().map_err(io::Error::other)?;
+            hand_on(&block, &noise, number, taker)?;
+            ahead -= usize::from(!read_ahead(block.bytes));
+        }
+        Ok(())
+    })
 }
 
 fn hand_on(block: &Block, noise: &[Noise], number: &mut u64, taker: &mut impl TakeLines) -> io::Result<()> {

@@ -120,7 +120,10 @@ impl TextReader<'_> {
             self.piece(text.trim_end(), line.number);
         } else {
             let cleaned = clean(&text);
-            damage::split_run_together(&cleaned).into_iter().for_each(|piece| self.piece(piece, line.number));
+            match &damage::split_run_together(&cleaned)[..] {
+                [] => self.piece(&cleaned, line.number),
+                pieces => pieces.iter().for_each(|piece| self.piece(piece, line.number)),
+            }
         }
     }
 
