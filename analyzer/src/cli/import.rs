@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use mountwatch_collector::ReadOptions;
+use mountwatch_proto::Record;
 
 use super::input::read_files;
 use super::{RulesArgs, print_notes};
@@ -38,14 +39,16 @@ impl ImportArgs {
         let rules = self.rules.load()?;
         let store = Store::open_or_create(&self.store).await?;
         let mut table = Records::open_or_create(&store).await?;
-        let (mut rows, mut count) = (RecordRows::default(), 0);
-        let notes = read_files(&self.paths, &self.read, async |records| {
-            count += records.len();
-            records.iter().for_each(|record| rows.push(&self.cluster, record));
-            if rows.is_full() { table.append(&std::mem::take(&mut rows).finish()?, time::now()).await } else { Ok(()) }
-        })
-        .await?;
-        table.append(&rows.finish()?, time::now()).await?;
+        let (cluster, mut count) = (self.cluster, 0);
+        let fill = move |rows: &mut RecordRows, record: &Record| {
+            rows.push(&cluster, record);
+            rows.is_full()
+        };
+        let append = async |rows: RecordRows| {
+            count += rows.len();
+            table.append(&rows.finish()?, time::now()).await
+        };
+        let notes = read_files(&self.paths, &self.read, fill, append).await?;
         print_notes(&notes);
         // A running evaluator will find the records by itself.
         if !self.records_only && !State::load(&store).await?.is_leased_to_another("") {

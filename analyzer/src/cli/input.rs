@@ -11,12 +11,10 @@ use mountwatch_proto::Record;
 use tokio::sync::mpsc;
 
 use super::KnowledgeArgs;
-use crate::evaluate::{self, Fold};
+use crate::evaluate::{self, EncodedRecords, Fold};
 use crate::query::{Scope, Session, Snapshot};
 use crate::store::Store;
 use crate::time::{self, DAY};
-
-const BATCH_RECORDS: usize = 2048;
 
 #[derive(clap::Args)]
 pub(super) struct Input {
@@ -72,12 +70,16 @@ impl Input {
                     .clone()
                     .or_else(|| Cluster::context_name().filter(|_| self.live))
                     .unwrap_or_else(|| "default".to_owned());
-                let listed = if self.live { list_cluster(&mut notes).await? } else { Vec::new() };
+                let listed = if self.live { list_cluster(&mut notes).await? } else { EncodedRecords::default() };
                 let at = at.or(self.live.then(time::now));
                 let fold = Fold::new(knowledge.rules.clone(), at);
-                fold.add(&cluster, listed)?;
+                fold.add(&cluster, &listed)?;
                 if !paths.is_empty() {
-                    notes.extend(read_files(paths, &self.read, async |records| fold.add(&cluster, records)).await?);
+                    let fill = |batch: &mut EncodedRecords, record: &Record| {
+                        batch.push(record);
+                        batch.is_full()
+                    };
+                    notes.extend(read_files(paths, &self.read, fill, async |batch| fold.add(&cluster, &batch)).await?);
                 }
                 (fold.finish()?, at)
             }
@@ -91,36 +93,37 @@ impl Input {
     }
 }
 
-async fn list_cluster(notes: &mut Vec<String>) -> Result<Vec<Record>> {
-    let (sender, mut receiver) = mpsc::channel(BATCH_RECORDS);
+async fn list_cluster(notes: &mut Vec<String>) -> Result<EncodedRecords> {
+    let (sender, mut receiver) = mpsc::channel(2048);
     let listing = tokio::spawn(Cluster::connect().await?.list(sender));
-    let mut records = Vec::new();
-    while receiver.recv_many(&mut records, BATCH_RECORDS).await > 0 {}
+    let mut records = EncodedRecords::default();
+    while let Some(record) = receiver.recv().await {
+        records.push(&record);
+    }
     notes.extend(listing.await??);
     Ok(records)
 }
 
-/// Reads on one thread while `take` works on another, and returns the reader's notes.
-pub(super) async fn read_files(
+/// Reads on one thread while `take` works on another, and returns the reader's notes. `fill` adds a record
+/// to a batch, and says whether that is now full.
+pub(super) async fn read_files<Batch: Default + Send + 'static>(
     paths: &[PathBuf],
     options: &ReadOptions,
-    mut take: impl AsyncFnMut(Vec<Record>) -> Result<()>,
+    fill: impl Fn(&mut Batch, &Record) -> bool + Send + 'static,
+    mut take: impl AsyncFnMut(Batch) -> Result<()>,
 ) -> Result<Vec<String>> {
-    let (sender, mut receiver) = mpsc::channel(4);
+    let (sender, mut receiver) = mpsc::channel(8);
     let (paths, options) = (paths.to_vec(), options.clone());
     let reading = tokio::task::spawn_blocking(move || {
-        let send = |batch: &mut Vec<Record>| {
-            sender.blocking_send(std::mem::take(batch)).map_err(|_| anyhow!("reading was cancelled"))
-        };
-        let mut batch = Vec::new();
+        let send = |batch| sender.blocking_send(batch).map_err(|_| anyhow!("reading was cancelled"));
+        let mut batch = Batch::default();
         let summary = mountwatch_collector::read(&paths, &options, &mut |record| {
-            batch.push(record);
-            if batch.len() < BATCH_RECORDS { Ok(()) } else { send(&mut batch) }
+            if fill(&mut batch, &record) { send(std::mem::take(&mut batch)) } else { Ok(()) }
         })?;
-        send(&mut batch).map(|()| summary.notes)
+        send(batch).map(|()| summary.notes)
     });
-    while let Some(records) = receiver.recv().await {
-        take(records).await?;
+    while let Some(batch) = receiver.recv().await {
+        take(batch).await?;
     }
     reading.await?
 }

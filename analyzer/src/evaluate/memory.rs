@@ -1,17 +1,43 @@
 //! Folds records with no store, for one-off reports and queries.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
 use mountwatch_proto::Record;
-use rayon::prelude::*;
+use prost::Message;
 
 use crate::classify::Rules;
 use crate::fold::{Ledger, Rows};
 use crate::query::{Batches, Data, Snapshot};
 
-const RECORDS_PER_TASK: usize = 256;
+const BATCH_BYTES: usize = 112 * 1024;
+
+/// Records on their way to another thread. As one run of bytes, they are cheaper to pass than as many small strings.
+pub(crate) struct EncodedRecords {
+    bytes: Vec<u8>,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Default for EncodedRecords {
+    fn default() -> Self {
+        // With room for the record that fills it.
+        Self { bytes: Vec::with_capacity(BATCH_BYTES + BATCH_BYTES / 8), ranges: Vec::new() }
+    }
+}
+
+impl EncodedRecords {
+    pub(crate) fn push(&mut self, record: &Record) {
+        let start = self.bytes.len();
+        record.encode(&mut self.bytes).expect("a vector grows as needed");
+        self.ranges.push(start..self.bytes.len());
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.bytes.len() >= BATCH_BYTES
+    }
+}
 
 pub(crate) struct Fold(pub(super) Ledger);
 
@@ -20,9 +46,8 @@ impl Fold {
         Self(Ledger::new(rules, at))
     }
 
-    pub(crate) fn add(&self, cluster: &str, records: Vec<Record>) -> Result<()> {
-        let parts = records.into_par_iter().chunks(RECORDS_PER_TASK);
-        parts.try_for_each(|part| self.0.add(part.into_iter().map(|record| Ok((cluster, record)))))
+    pub(crate) fn add(&self, cluster: &str, records: &EncodedRecords) -> Result<()> {
+        self.0.add(records.ranges.iter().map(|range| (cluster, &records.bytes[range.clone()])))
     }
 
     pub(crate) fn finish(mut self) -> Result<Snapshot> {

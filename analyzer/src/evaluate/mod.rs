@@ -6,7 +6,7 @@ mod state;
 mod stored;
 
 pub(crate) use self::evaluator::{Evaluator, Retention};
-pub(crate) use self::memory::Fold;
+pub(crate) use self::memory::{EncodedRecords, Fold};
 pub(crate) use self::state::State;
 pub(crate) use self::stored::{as_stored, read_store};
 

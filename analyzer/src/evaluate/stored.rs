@@ -26,8 +26,10 @@ pub(crate) async fn read_store(
     may_fold: bool,
     notes: &mut Vec<String>,
 ) -> Result<Snapshot> {
+    // The tables are opened after the stamp is read, so that they are never older than it says.
     let state = State::load(store).await?;
-    let Some(mut records) = Records::open(store).await? else { return Ok(Snapshot::default()) };
+    let (records, files) = tokio::join!(Records::open(store), Derived::stored_files(store));
+    let Some(mut records) = records? else { return Ok(Snapshot::default()) };
     let has_same_rules = state.rules_hash == rules.hash();
     let is_current = has_same_rules && state.records_version == Some(records.version());
     let is_quick = state.expired_before.is_none() && records.bytes()? < QUICK_REPLAY_BYTES;
@@ -39,7 +41,7 @@ pub(crate) async fn read_store(
             let age = time::spoken(time::now() - state.evaluated_at);
             notes.push(format!("the store was last evaluated {age} ago and has newer records; run `mountwatch serve` or `mountwatch rebuild`"));
         }
-        return Ok(as_stored(store, Derived::stored_files(store).await?, &state));
+        return Ok(as_stored(store, files?, &state));
     }
     if let Some(expired) = state.expired_before {
         notes.push(format!("--at uses raw records, and those from before {} have expired", time::timestamp(expired)));

@@ -120,6 +120,11 @@ impl Groups {
         Ok(all)
     }
 
+    /// Lets the rows of later groups have the memory of one that will not be folded again.
+    pub(super) fn free(&mut self, id: GroupId) {
+        self.in_memory.remove(&id);
+    }
+
     pub(super) fn spill(&mut self, spill: &mut Spill) -> Result<()> {
         for (id, Part { mut earlier, packed }) in std::mem::take(&mut self.in_memory) {
             earlier.extend(self.spilled(id));

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use anyhow::Result;
 use mountwatch_proto::{Object, Record, object::State, record::Body};
+use prost::Message as _;
 
 use super::message::Message;
 use super::names::{self, Name};
@@ -32,13 +33,19 @@ pub(super) struct Intake<'c> {
 }
 
 impl<'c> Intake<'c> {
-    pub(super) fn add(&mut self, cluster: &'c str, record: Record, at: Option<i64>, rules: &Rules) -> Result<()> {
-        let Some(Record { time_micros: time, body: Some(body) }) = as_of(record, at) else { return Ok(()) };
+    pub(super) fn add(&mut self, cluster: &'c str, encoded: &[u8], at: Option<i64>, rules: &Rules) -> Result<()> {
+        let record = Record::decode(encoded)?;
+        if let Some(at) = at.filter(|&at| record.time_micros > at) {
+            return as_of(record, at)
+                .map_or(Ok(()), |earlier| self.add(cluster, &earlier.encode_to_vec(), None, rules));
+        }
+        let Record { time_micros: time, body } = record;
+        let Some(body) = body.filter(|_| time::is_plausible(time)) else { return Ok(()) };
         self.items.extend(source_of(&body).map(|source| (cluster, time, Item::Source(source))));
         match body {
             Body::Event(event) => self.add_message(cluster, Message::of_event(time, &event, rules)),
             Body::Log(log) => self.add_message(cluster, Message::of_log(time, &log, rules)),
-            Body::Object(object) => self.add_object(cluster, time, object, rules),
+            Body::Object(object) => self.add_object(cluster, time, object, encoded, rules),
             status => {
                 self.items.push((cluster, time, Item::Shared(Box::new(status))));
                 Ok(())
@@ -57,7 +64,7 @@ impl<'c> Intake<'c> {
         Ok(())
     }
 
-    fn add_object(&mut self, cluster: &'c str, time: i64, object: Object, rules: &Rules) -> Result<()> {
+    fn add_object(&mut self, cluster: &'c str, time: i64, object: Object, encoded: &[u8], rules: &Rules) -> Result<()> {
         let (is_fact, is_shared) = match &object.state {
             Some(State::Node(_) | State::CsiNode(_)) => (false, true),
             Some(State::Pod(pod)) => (true, pod.csi_plugin.is_some()),
@@ -67,7 +74,7 @@ impl<'c> Intake<'c> {
             Message::of_status(time, &object, rules).try_for_each(|error| self.add_message(cluster, error))?;
             let starts = self.ends();
             names::of_object(&object, &mut self.names);
-            self.packed.object(time, &object)?;
+            self.packed.object(encoded)?;
             self.close_fact(cluster, time, starts);
         }
         self.items.extend(is_shared.then(|| (cluster, time, Item::Shared(Box::new(Body::Object(object))))));
@@ -100,11 +107,8 @@ fn source_of(body: &Body) -> Option<&'static str> {
     })
 }
 
-/// What the record shows of the time up to `at`.
-fn as_of(mut record: Record, at: Option<i64>) -> Option<Record> {
-    let Some(at) = at.filter(|&at| record.time_micros > at) else {
-        return time::is_plausible(record.time_micros).then_some(record);
-    };
+/// What a later record shows of the time up to `at`.
+fn as_of(mut record: Record, at: i64) -> Option<Record> {
     match &mut record.body {
         Some(Body::Event(event)) if event.first_time_micros <= at => {
             (event.count, record.time_micros) = (1, event.first_time_micros)
@@ -126,5 +130,5 @@ fn as_of(mut record: Record, at: Option<i64>) -> Option<Record> {
         }
         _ => return None,
     }
-    time::is_plausible(record.time_micros).then_some(record)
+    Some(record)
 }

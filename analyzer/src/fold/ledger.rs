@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use datafusion::arrow::array::RecordBatch;
 use foldhash::HashMap;
-use mountwatch_proto::Record;
 use rayon::prelude::*;
 
 use super::cluster::Cluster;
 use super::coverage::Coverage;
 use super::groups::GroupId;
 use super::intake::Intake;
+use super::repeats::Repeats;
 use super::rows::{RowId, Rows};
 use super::tables::Table;
 use crate::classify::Rules;
@@ -19,14 +19,17 @@ use crate::spill::Spill;
 use crate::time::{self, HOUR};
 
 /// Beyond this, packed facts move to disk.
-const BYTES_IN_MEMORY: usize = 96 * 1024 * 1024;
-const GROUPS_PER_TASK: usize = 256;
-const TASKS_PER_ROUND: usize = 24;
+const BYTES_IN_MEMORY: usize = 64 * 1024 * 1024;
+/// Few enough for their rows to be in the processor's cache still when they become columns.
+const GROUPS_PER_TASK: usize = 96;
+/// A round's rows are all in memory at once. Fewer would leave threads idle at its end.
+const TASKS_PER_THREAD: usize = 8;
 
 pub(crate) struct Ledger {
     rules: Arc<Rules>,
     /// Records after this time are ignored.
     at: Option<i64>,
+    repeats: Repeats,
     book: Mutex<Book>,
     /// What is left to fold, next last, by cluster and group.
     queue: Vec<(u32, GroupId)>,
@@ -86,7 +89,8 @@ impl Ledger {
     }
 
     pub(super) fn spilling_beyond(most_bytes_in_memory: usize, rules: Arc<Rules>, at: Option<i64>) -> Self {
-        Self { rules, at, book: Mutex::new(Book { most_bytes_in_memory, ..Book::default() }), queue: Vec::new() }
+        let book = Mutex::new(Book { most_bytes_in_memory, ..Book::default() });
+        Self { rules, at, repeats: Repeats::default(), book, queue: Vec::new() }
     }
 
     fn book(&self) -> MutexGuard<'_, Book> {
@@ -97,12 +101,12 @@ impl Ledger {
         self.book.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Takes records, each with its cluster. Threads that call it at once classify in parallel.
-    pub(crate) fn add<'c>(&self, records: impl IntoIterator<Item = Result<(&'c str, Record)>>) -> Result<()> {
+    /// Takes encoded records, each with its cluster. Threads that call it at once classify in parallel.
+    pub(crate) fn add<'c>(&self, records: impl IntoIterator<Item = (&'c str, &'c [u8])>) -> Result<()> {
         let mut intake = Intake::default();
-        for record in records {
-            let (cluster, record) = record?;
-            intake.add(cluster, record, self.at, &self.rules)?;
+        for (cluster, encoded) in records.into_iter().filter(|(cluster, encoded)| self.repeats.admit(cluster, encoded))
+        {
+            intake.add(cluster, encoded, self.at, &self.rules)?;
         }
         let mut book = self.book();
         for (cluster, time, item) in std::mem::take(&mut intake.items) {
@@ -123,7 +127,8 @@ impl Ledger {
             let at = self.at;
             self.queue = self.book_mut().dirty_groups(at);
         }
-        let mut round = self.queue.split_off(self.queue.len().saturating_sub(GROUPS_PER_TASK * TASKS_PER_ROUND));
+        let groups = GROUPS_PER_TASK * TASKS_PER_THREAD * rayon::current_num_threads();
+        let mut round = self.queue.split_off(self.queue.len().saturating_sub(groups));
         round.reverse();
         let book = self.book_mut();
         let task = |groups: &[(u32, GroupId)]| {
@@ -140,6 +145,9 @@ impl Ledger {
             changes.retracted.extend(&refolded.retracted);
             bytes += refolded.packed.bytes.len();
             book.clusters[cluster as usize].remember(id, refolded);
+            if is_last {
+                book.clusters[cluster as usize].groups.free(id);
+            }
         }
         book.grow_by(bytes)?;
         Ok((!round.is_empty()).then_some(changes))
@@ -148,7 +156,7 @@ impl Ledger {
     /// Passes the rows that have not settled through `convert`, in parts.
     pub(crate) fn working_rows<T: Send>(&mut self, convert: impl Fn(&[&Rows]) -> T + Sync + Send) -> Vec<T> {
         let rows: Vec<_> = self.book_mut().clusters.iter().flat_map(Cluster::working_rows).collect();
-        rows.par_chunks(4 * GROUPS_PER_TASK).map(convert).collect()
+        rows.par_chunks(10 * GROUPS_PER_TASK).map(convert).collect()
     }
 
     /// All nodes and node plugins, if any may have changed since the last call.

@@ -20,6 +20,7 @@ mod observation;
 mod packing;
 mod placing;
 mod pods;
+mod repeats;
 mod rows;
 mod runs;
 mod tables;

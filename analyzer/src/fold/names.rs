@@ -5,8 +5,11 @@
 
 use mountwatch_proto::{Object, object::State};
 
+use super::fact::Source;
 use super::message::Message;
-use crate::classify::{Operation, Reading};
+use crate::classify::{Depth, Operation, Reading, Role};
+use crate::hash::hash_of;
+use crate::time::MINUTE;
 
 pub(super) type Name = u32;
 
@@ -23,7 +26,7 @@ fn add(names: &mut Vec<Name>, kind: Kind, texts: &[&str]) {
     names.extend(given.map(|text| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), kind as u64) as Name));
 }
 
-pub(super) fn of_message(Message { reading, sighting, .. }: &Message, names: &mut Vec<Name>) {
+pub(super) fn of_message(Message { time, reading, sighting, .. }: &Message, names: &mut Vec<Name>) {
     let Reading { subject, operation, diagnosis, .. } = reading;
     // In a mount, "data" or "config" is one pod's own word for a volume.
     let is_global = !subject.names_pod() || !subject.handle.is_empty() || !operation.is_some_and(Operation::is_on_node);
@@ -32,7 +35,14 @@ pub(super) fn of_message(Message { reading, sighting, .. }: &Message, names: &mu
     add(names, Kind::Claim, &[&subject.claim, &subject.claim_uid]);
     add(names, Kind::Storage, &[volume, short_handle(&subject.handle), &subject.attachment]);
     if subject.is_empty() {
-        add(names, Kind::Unnamed, &[diagnosis.as_ref().map_or(&*sighting.message, |it| &it.signature)]);
+        let text = diagnosis.as_ref().map_or(&*sighting.message, |it| &it.signature);
+        // A kubelet logs some lines at every retry of every pod. They start no episode, so they need not
+        // be one group, which would grow for ever and be folded again at every evaluation.
+        if sighting.source == Source::Log && reading.role == Role::Step && reading.depth() != Some(Depth::Symptom) {
+            names.push(hash_of((text, time / MINUTE)) as Name);
+        } else {
+            add(names, Kind::Unnamed, &[text]);
+        }
     }
 }
 
@@ -55,6 +65,11 @@ pub(super) fn of_object(object: &Object, names: &mut Vec<Name>) {
         }
         _ => {}
     }
+}
+
+/// Compares as the name does. On some processors libc takes many times as long over empty text, whose pointer dangles.
+pub(super) fn comparable(name: &str) -> Option<&str> {
+    Some(name).filter(|name| !name.is_empty())
 }
 
 /// In-tree EBS volumes are `aws://zone/vol-1` in some places and `vol-1` in others.

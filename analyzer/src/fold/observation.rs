@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::cast::Cast;
+use super::names::comparable;
 use super::placing::Placed;
 use super::rows::{Episode, Observation, Whereabouts};
 use super::timeline::Run;
@@ -22,7 +23,7 @@ pub(super) fn rows(
         run.members.iter().for_each(|&index| owners[index] = owners[index].or(Some(episode)));
         discount_echoes(run, placed);
     }
-    let mut latest: Option<([&str; 6], Arc<Whereabouts>)> = None;
+    let mut latest: Option<([Option<&str>; 6], Arc<Whereabouts>)> = None;
     let observations = placed.iter().zip(owners).map(|(item, episode)| {
         let pod = cast.pod(item.pod);
         let names = [
@@ -33,10 +34,10 @@ pub(super) fn rows(
             episode.filter(|_| item.is_wait()).map_or(item.volume, |it| &it.volume),
             episode.map_or("", |it| &it.id),
         ];
-        latest.take_if(|(known, _)| *known != names);
+        latest.take_if(|(known, _)| *known != names.map(comparable));
         let (_, whereabouts) = latest.get_or_insert_with(|| {
             let [cluster, namespace, pod, node, volume, episode] = names.map(str::to_owned);
-            (names, Arc::new(Whereabouts { cluster, namespace, pod, node, volume, episode }))
+            (names.map(comparable), Arc::new(Whereabouts { cluster, namespace, pod, node, volume, episode }))
         });
         Observation {
             time: item.time,

@@ -4,9 +4,10 @@
 use std::collections::hash_map;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use foldhash::{HashMap, HashSet};
-use mountwatch_proto::Object;
+use mountwatch_proto::{Record, record::Body};
+use postcard::ser_flavors::Flavor;
 use prost::Message as _;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -18,7 +19,8 @@ use super::rows::RowId;
 enum Entry<'a> {
     /// The reading is packed by itself, so that equal ones are known without unpacking them.
     Message(i64, u64, #[serde(serialize_with = "at_once")] &'a [u8], #[serde(borrow)] Sighting<'a>),
-    Object(i64, #[serde(serialize_with = "at_once")] &'a [u8]),
+    /// The record as it arrived.
+    Object(#[serde(serialize_with = "at_once")] &'a [u8]),
     /// A row was handed out as settled (1), or taken back (-1).
     Row(RowId, i8),
 }
@@ -34,8 +36,35 @@ pub(super) struct Packer {
     part: Vec<u8>,
 }
 
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    /// Most parts are a one-byte length or empty text, for which a call to libc is slow.
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        match bytes {
+            [] => {}
+            [byte] => self.0.push(*byte),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
+
 fn pack(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
-    Ok(postcard::to_io(value, bytes).map(drop)?)
+    Ok(postcard::serialize_with_flavor(value, Appender(bytes))?)
 }
 
 impl Packer {
@@ -45,10 +74,8 @@ impl Packer {
         pack(&Entry::Message(time, id, &self.part, sighting), &mut self.bytes)
     }
 
-    pub(super) fn object(&mut self, time: i64, object: &Object) -> Result<()> {
-        self.part.clear();
-        object.encode(&mut self.part)?;
-        pack(&Entry::Object(time, &self.part), &mut self.bytes)
+    pub(super) fn object(&mut self, record: &[u8]) -> Result<()> {
+        pack(&Entry::Object(record), &mut self.bytes)
     }
 
     /// A set, because equal rows are retracted as one.
@@ -75,11 +102,16 @@ pub(super) fn unpack(mut bytes: &[u8]) -> Result<(Vec<Fact<'_>>, HashSet<RowId>)
                 };
                 facts.push(Fact { time, id, content: Content::Message(Arc::clone(reading), sighting) });
             }
-            Entry::Object(time, encoded) => facts.push(Fact {
-                time,
-                id: xxhash_rust::xxh3::xxh3_64(encoded),
-                content: Content::Object(Box::new(Object::decode(encoded)?)),
-            }),
+            Entry::Object(encoded) => {
+                let Record { time_micros: time, body: Some(Body::Object(object)) } = Record::decode(encoded)? else {
+                    bail!("a packed object is none");
+                };
+                facts.push(Fact {
+                    time,
+                    id: xxhash_rust::xxh3::xxh3_64(encoded),
+                    content: Content::Object(Box::new(object)),
+                });
+            }
             Entry::Row(row, change) => *rows.entry(row).or_default() += i32::from(change),
         }
         bytes = rest;

@@ -17,21 +17,22 @@ use crate::time::{MINUTE, SECOND};
 /// All runs but those that a wait alone makes.
 pub(super) fn cut<'a>(placed: &[Placed<'a>], cast: &Cast<'a>) -> Vec<Run<'a>> {
     // Per key, its messages and its VolumeAttachments.
-    let mut keys: BTreeMap<Key, (Vec<usize>, Vec<usize>)> = BTreeMap::new();
+    let mut keys = BTreeMap::new();
+    let without_any = |key| (key, Vec::new(), Vec::new());
     for (index, item) in placed.iter().enumerate().filter(|(_, item)| !item.is_wait()) {
-        keys.entry(key_of(item)).or_default().0.push(index);
+        let key = key_of(item);
+        keys.entry(key.order()).or_insert_with(|| without_any(key)).1.push(index);
     }
     for (index, life) in cast.attachments.iter().enumerate() {
         let (volume, node) = (cast.resolve_volume(&life.state.volume, "", None), short_name(&life.state.node));
-        let operations = [Some(Attach), life.deleting.map(|_| Detach)];
-        operations
-            .into_iter()
-            .flatten()
-            .for_each(|it| keys.entry(Key { volume, node, ..Key::of(it) }).or_default().1.push(index));
+        for operation in [Some(Attach), life.deleting.map(|_| Detach)].into_iter().flatten() {
+            let key = Key { volume, node, ..Key::of(operation) };
+            keys.entry(key.order()).or_insert_with(|| without_any(key)).2.push(index);
+        }
     }
     let users = users_of_volumes(cast);
     let mut runs = Vec::new();
-    for (key, (members, attachments)) in keys {
+    for (key, members, attachments) in keys.into_values() {
         let ending = |run: &Run| ending(run, cast);
         if attachments.is_empty() {
             runs.extend(timeline::cut(key, &members, placed, ending));

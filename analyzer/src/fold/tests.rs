@@ -105,10 +105,15 @@ fn log(time: i64, caller: &str, message: &str) -> Record {
     )
 }
 
+fn add(ledger: &Ledger, records: &[Record]) {
+    let encoded: Vec<_> = records.iter().map(prost::Message::encode_to_vec).collect();
+    ledger.add(encoded.iter().map(|bytes| ("test", &bytes[..]))).unwrap();
+}
+
 /// The episodes of these records, oldest first.
 fn episodes(records: Vec<Record>) -> Vec<Episode> {
     let mut ledger = Ledger::new(RULES.clone(), None);
-    ledger.add(records.into_iter().map(|record| Ok(("test", record)))).unwrap();
+    add(&ledger, &records);
     let mut rows = Rows::default();
     while let Some(changes) = ledger.fold_some(true, |rows| rows).unwrap() {
         changes.settled.into_iter().for_each(|settled| rows.append(settled));
@@ -182,6 +187,26 @@ fn a_node_with_its_clock_hours_ahead_does_not_age_the_cluster() {
     assert_eq!(outcomes(records)[0].1, "failing");
 }
 
+#[test]
+fn a_line_that_names_nothing_and_starts_nothing_makes_no_group_grow() {
+    let line = |time| log(time, "secret.go:1", "Couldn't get secret app/tls: secret \"tls\" not found");
+    let mut ledger = Ledger::new(RULES.clone(), None);
+    add(&ledger, &(0..100).map(|minute| line(minute * MINUTE)).collect::<Vec<_>>());
+    let mut observations = 0;
+    while let Some(changes) = ledger.fold_some(false, |rows| rows.observations.len()).unwrap() {
+        observations += changes.settled.iter().sum::<usize>();
+    }
+    let working: usize =
+        ledger.working_rows(|parts| parts.iter().map(|it| it.observations.len()).sum::<usize>()).iter().sum();
+    assert_eq!((observations, working), (90, 10));
+}
+
+#[test]
+fn the_same_record_of_another_cluster_is_no_repeat() {
+    let repeats = super::repeats::Repeats::default();
+    assert_eq!(["eu", "eu", "us"].map(|cluster| repeats.admit(cluster, b"record")), [true, false, true]);
+}
+
 fn any_record() -> impl Strategy<Value = Record> {
     (0..11usize, 0..4usize, 0..90i64, 1..9u32).prop_map(|(kind, index, minute, count)| {
         let (time, volume) = (minute * MINUTE, format!("pv-{}", index % 2));
@@ -206,7 +231,7 @@ fn rows_after(batches: &[&[Record]], most_bytes_in_memory: usize) -> Vec<(Table,
     let mut ledger = Ledger::spilling_beyond(most_bytes_in_memory, RULES.clone(), None);
     let mut settled: HashMap<RowId, usize> = HashMap::new();
     for batch in batches {
-        ledger.add(batch.iter().map(|record| Ok(("test", record.clone())))).unwrap();
+        add(&ledger, batch);
         while let Some(changes) = ledger.fold_some(false, |rows| rows).unwrap() {
             changes
                 .retracted

@@ -1,5 +1,6 @@
 //! Cuts the messages of one key into runs, each from a first try to its outcome.
 
+use super::names::comparable;
 use super::objects::When;
 use super::placing::Placed;
 use crate::classify::{Operation, Outcome};
@@ -11,7 +12,7 @@ const ROUNDING: i64 = 2 * SECOND;
 const ECHO: i64 = 2 * MINUTE;
 
 /// What the tries of an episode have in common. Fields that do not apply to the operation are empty.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Key<'a> {
     pub(super) operation: Operation,
     pub(super) pod: Option<usize>,
@@ -22,9 +23,14 @@ pub(super) struct Key<'a> {
     pub(super) signature: &'a str,
 }
 
-impl Key<'_> {
+impl<'a> Key<'a> {
     pub(super) fn of(operation: Operation) -> Self {
         Self { operation, pod: None, volume: "", node: "", claim: [""; 3], signature: "" }
+    }
+
+    pub(super) fn order(self) -> impl Ord + use<'a> {
+        let [namespace, claim, uid] = self.claim;
+        (self.operation, self.pod, [self.volume, self.node, namespace, claim, uid, self.signature].map(comparable))
     }
 }
 

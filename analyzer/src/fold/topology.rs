@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use mountwatch_proto::{CsiPlugin, Node, Object, object::State};
 
 use super::rows::{NodeRow, PluginRow, Traits};
@@ -13,6 +13,8 @@ use crate::time::HOUR;
 pub(super) struct Topology {
     /// By short name.
     nodes: BTreeMap<String, Vec<NodeLife>>,
+    /// The nodes of a pool share one copy.
+    traits: HashSet<Arc<Traits>>,
     attach_limits: HashMap<String, (u64, BTreeMap<String, u32>)>,
     /// Node plugins by node, and controllers under the empty name: start time, driver and image.
     plugins: HashMap<String, BTreeSet<(i64, String, String)>>,
@@ -30,6 +32,8 @@ struct NodeLife {
     created: Option<i64>,
     /// By resource version, when each state was first seen.
     versions: BTreeMap<(u64, Arc<Traits>), i64>,
+    /// Each state with the time it began. The first holds from the node's creation.
+    states: Vec<(i64, Arc<Traits>)>,
     last_seen: i64,
     deleted: Option<i64>,
 }
@@ -46,8 +50,7 @@ fn split_image(image: &str) -> (&str, &str) {
 }
 
 impl NodeLife {
-    /// Each state with the time it began. The first holds from the node's creation.
-    fn states(&self) -> Vec<(i64, &Arc<Traits>)> {
+    fn states_of_versions(&self) -> Vec<(i64, Arc<Traits>)> {
         let mut states: Vec<_> =
             self.versions.iter().map(|((version, traits), &time)| (*version, time, traits)).collect();
         states.sort();
@@ -62,7 +65,7 @@ impl NodeLife {
         let mut floor = self.created.unwrap_or(states[0].1);
         let timed = states.into_iter().enumerate().map(|(index, (_, time, traits))| {
             floor = if index == 0 { floor } else { floor.max(time) };
-            (floor, traits)
+            (floor, traits.clone())
         });
         timed.collect()
     }
@@ -122,7 +125,10 @@ impl Topology {
     }
 
     fn add_node(&mut self, time: i64, object: &Object, node: &Node) {
-        let lives = self.nodes.entry(short_name(&object.name).to_owned()).or_default();
+        let traits = traits(node);
+        let traits = self.traits.get(&traits).cloned().unwrap_or_else(|| Arc::new(traits));
+        self.traits.insert(traits.clone());
+        let lives = self.nodes.entry(short_name(&object.name).to_owned()).or_insert_with(|| Vec::with_capacity(1));
         let index =
             lives.iter().position(|life| life.uid == object.uid && life.name == object.name).unwrap_or_else(|| {
                 let (name, uid) = (object.name.clone(), object.uid.clone());
@@ -131,26 +137,24 @@ impl Topology {
                     uid,
                     created: None,
                     versions: BTreeMap::new(),
+                    states: Vec::new(),
                     last_seen: time,
                     deleted: None,
                 });
                 lives.len() - 1
             });
         let life = &mut lives[index];
-        let owned = |life: &NodeLife| {
-            life.states().into_iter().map(|(time, traits)| (time, traits.clone())).collect::<Vec<_>>()
-        };
-        let before = if life.versions.is_empty() { Vec::new() } else { owned(life) };
         life.created =
             life.created.into_iter().chain(object.created_micros.filter(|&it| crate::time::is_plausible(it))).min();
         life.last_seen = life.last_seen.max(time);
         life.deleted = life.deleted.into_iter().chain(object.deleted.then_some(time)).min();
         life.versions
-            .entry((object.resource_version, Arc::new(traits(node))))
+            .entry((object.resource_version, traits))
             .and_modify(|seen| *seen = time.min(*seen))
             .or_insert(time);
-        let after = owned(life);
-        let same = before.iter().zip(&after).take_while(|(one, other)| one == other).count();
+        let states = life.states_of_versions();
+        let (before, after) = (std::mem::replace(&mut life.states, states), &life.states);
+        let same = before.iter().zip(after).take_while(|(one, other)| one == other).count();
         let first_change = before.get(same).into_iter().chain(after.get(same)).map(|(time, _)| *time).min();
         let changed = first_change.map(|time| if same == 0 { life.holds_from() } else { time });
         lives.sort_by(|one, other| {
@@ -172,7 +176,7 @@ impl Topology {
         let Some(life) = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time)) else {
             return (name, Arc::default());
         };
-        let states = life.states();
+        let states = &life.states;
         let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
         (life.name.clone(), states[current].1.clone())
     }
@@ -211,8 +215,8 @@ impl Topology {
             for life in
                 lives.iter().filter(|life| !life.uid.is_empty() || lives.iter().all(|other| other.uid.is_empty()))
             {
-                let states = life.states();
-                for (index, &(valid_from, traits)) in states.iter().enumerate() {
+                let states = &life.states;
+                for (index, &(valid_from, ref traits)) in states.iter().enumerate() {
                     let valid_to = states.get(index + 1).map(|(time, _)| *time).or(self.end_of(life));
                     rows.push(NodeRow {
                         cluster: cluster.to_owned(),

@@ -17,7 +17,7 @@ use datafusion::physical_plan::streaming::PartitionStream;
 
 use crate::spill::{Chunk, Spill};
 
-const BYTES_IN_MEMORY: usize = 32 * 1024 * 1024;
+const BYTES_IN_MEMORY: usize = 64 * 1024 * 1024;
 
 #[derive(Debug, Default)]
 pub(crate) struct Batches {

@@ -27,7 +27,7 @@ const READER_GRACE: chrono::Duration = chrono::Duration::minutes(30);
 const ORPHAN_GRACE: chrono::Duration = chrono::Duration::days(1);
 /// Files of like size are merged this many at a time, so each row is rewritten only a few times.
 const MERGE_WIDTH: usize = 8;
-const BATCH_ROWS: usize = 2048;
+const BATCH_ROWS: usize = 512;
 
 pub(super) struct Delta {
     table: DeltaTable,

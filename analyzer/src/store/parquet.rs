@@ -15,6 +15,9 @@ pub(super) const FULL_FILE_BYTES: i64 = 16 * 1024 * 1024;
 const ROW_GROUP_ROWS: usize = 64 * 1024;
 /// Nearly every value differs, so neither a dictionary nor bounds are of use.
 const SCATTERED: [&str; 8] = ["id", "record", "row_hash", "pod", "claim", "volume", "handle", "episode"];
+/// What people look up. Bloom filters let a query skip nearly all row groups that lack a name.
+const LOOKED_UP: [&str; 4] = ["pod", "claim", "volume", "episode"];
+const FALSE_HITS: f64 = 0.02;
 
 pub(super) struct NewFile {
     writer: ArrowWriter<Vec<u8>>,
@@ -32,7 +35,8 @@ pub(super) struct Encoded {
 impl NewFile {
     pub(super) fn new(schema: SchemaRef) -> Result<Self> {
         let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(3)?))
+            // What is left after the encodings is mostly random ids, so higher levels save nothing.
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
             .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
             .set_statistics_enabled(EnabledStatistics::Chunk);
         for field in schema.fields() {
@@ -45,6 +49,9 @@ impl NewFile {
                 properties = properties
                     .set_column_dictionary_enabled(column(), false)
                     .set_column_statistics_enabled(column(), EnabledStatistics::None);
+            }
+            if LOOKED_UP.contains(&field.name().as_str()) {
+                properties = properties.set_column_bloom_filter_fpp(column(), FALSE_HITS);
             }
         }
         Ok(Self {

@@ -54,7 +54,9 @@ impl RecordRows {
             Some(Body::Rejected(_)) => "rejected",
             _ => "status",
         };
-        let (clusters, times, records) = self.part.entry(kind).or_default();
+        let (clusters, times, records) = self.part.entry(kind).or_insert_with(|| {
+            (StringBuilder::new(), TimestampMicrosecondBuilder::new(), BinaryBuilder::with_capacity(0, PART_BYTES))
+        });
         clusters.append_value(cluster);
         times.append_option(time::is_plausible(record.time_micros).then_some(record.time_micros));
         records.append_value(encoded);

@@ -6,8 +6,6 @@ use anyhow::{Context, Result};
 use datafusion::arrow::array::AsArray;
 use deltalake_core::kernel::Add;
 use futures::future::try_join_all;
-use mountwatch_proto::Record;
-use prost::Message;
 use rayon::prelude::*;
 
 use super::Store;
@@ -72,10 +70,8 @@ impl Records {
             let batch = batch?;
             let clusters = batch.column(0).as_string_opt::<i32>().context("records.cluster is not text")?;
             let encoded = batch.column(1).as_binary_opt::<i32>().context("records.record is not binary")?;
-            let rows = clusters.iter().zip(encoded);
-            ledger.add(
-                rows.map(|(cluster, bytes)| Ok((cluster.unwrap_or(""), Record::decode(bytes.unwrap_or_default())?))),
-            )
+            ledger
+                .add(clusters.iter().zip(encoded).map(|(cluster, bytes)| (cluster.unwrap_or(""), bytes.unwrap_or(&[]))))
         })
     }
 

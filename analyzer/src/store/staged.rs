@@ -8,7 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result};
-use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
+use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
+use datafusion::arrow::compute::kernels::boolean::{and, and_not, not};
+use datafusion::arrow::compute::kernels::cmp;
 use datafusion::arrow::compute::{filter_record_batch, max, min};
 use datafusion::arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use deltalake_core::kernel::Add;
@@ -46,13 +48,13 @@ fn prefix(tier: &str, (first, last): (i64, i64), shelf: &str) -> String {
 }
 
 fn on_shelf(episodes: &RecordBatch, shelf: &str) -> Result<RecordBatch> {
-    let [state, operation] = ["state", "operation"].map(|name| episodes[name].as_string::<i32>());
-    let shelf_of = |row| match (state.value(row), operation.value(row)) {
-        ("succeeded", "attach") => "attached",
-        ("succeeded", _) => "other",
-        _ => "troubled",
+    let is = |column: &str, value: &str| cmp::eq(&episodes[column], &StringArray::new_scalar(value));
+    let succeeded = is("state", "succeeded")?;
+    let mask = match shelf {
+        "troubled" => not(&succeeded)?,
+        "attached" => and(&succeeded, &is("operation", "attach")?)?,
+        _ => and_not(&succeeded, &is("operation", "attach")?)?,
     };
-    let mask: BooleanArray = (0..episodes.num_rows()).map(|row| Some(shelf_of(row) == shelf)).collect();
     Ok(filter_record_batch(episodes, &mask)?)
 }
 
