@@ -1,6 +1,15 @@
 -- Everything said about one pod or volume, in order.
 -- parameters: name
 SELECT time, cluster, source, operation, outcome, occurrences, backoff_seconds, pod, volume, node, cause, message
-FROM observations
-WHERE pod = $name OR volume = $name OR episode IN (SELECT id FROM episodes WHERE pod = $name OR claim = $name)
+FROM (
+  -- Not OR, with which no Bloom filter would be used.
+  SELECT * FROM observations WHERE pod = $name
+  UNION ALL
+  SELECT * FROM observations WHERE volume = $name AND (pod IS DISTINCT FROM $name)
+  UNION ALL
+  SELECT o.*
+  FROM (SELECT id FROM episodes WHERE pod = $name UNION SELECT id FROM episodes WHERE claim = $name) e
+  JOIN observations o ON o.episode = e.id
+  WHERE (o.pod IS DISTINCT FROM $name) AND (o.volume IS DISTINCT FROM $name)
+)
 ORDER BY time, source, message

@@ -90,7 +90,7 @@ def paste(folder: Path) -> None:
     path.write_text(PASTE)
     steps: dict[str, list[str | Path]] = {
         "Start and exit": ["--version"],
-        "Read and fold": ["sql", "SELECT count(*) FROM stored_episodes", "--input", path],
+        "Read, fold and one plain query": ["sql", "SELECT count(*) FROM stored_episodes", "--input", path],
         "The whole report": ["report", path],
     }
     print_header("One paste", "ms")

@@ -22,8 +22,10 @@ def compare(folder: Path) -> None:
     slowest = ours("ask", "slowest-attaches", "--store", store, runs=1).rows[0]
     subjects = {"holder": str(slowest["volume"]), "timeline": str(slowest["pod"])}
     episodes = ours("sql", "SELECT count(*) AS count FROM episodes", "--store", store, runs=1).rows[0]["count"]
+    # The peers are timed with their engine loaded and the list of files in hand.
+    start_up = ours("sql", "SELECT 1", "--store", store, runs=20).seconds
 
-    print_header(f"On {episodes:,} episodes", "mountwatch, s", "ClickHouse, s", "DuckDB, s")
+    print_header(f"On {episodes:,} episodes", "mountwatch, s", "Less start-up, s", "ClickHouse, s", "DuckDB, s")
     for name in QUESTIONS + VIEWS:
         asked = ["sql", f"SELECT * FROM {name}"] if name in VIEWS else ["ask", name, *subjects.get(name, "").split()]
         answers[name] = ours(*asked, "--store", store)
@@ -39,7 +41,8 @@ def compare(folder: Path) -> None:
         ]
         for other in others:
             check_equal(name, answers[name], other)
-        print_row([f"`{name}`", answers[name].seconds, *(it.seconds for it in others)])
+        seconds = answers[name].seconds
+        print_row([f"`{name}`", seconds, seconds - start_up, *(it.seconds for it in others)])
 
     raw = folder / "decoded.parquet"
     if not raw.exists():

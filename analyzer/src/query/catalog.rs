@@ -65,6 +65,8 @@ impl Catalog {
         substitute(sql, |name| match name {
             "as_of" => Some(literal(self.scope.as_of)),
             "views_from" => Some(from(self.scope.views_from)),
+            // Lets the planner drop a filter that keeps every row, and with it the columns that it reads.
+            "views_show_all" => Some(self.scope.views_from.is_none().to_string()),
             "findings_from" => Some(from(self.scope.findings_from)),
             "upgrades_from" => Some(literal(upgrades_from)),
             "expects_data" => Some(self.scope.expects_data.to_string()),
@@ -119,6 +121,7 @@ impl Catalog {
             return in_memory(upgrades.clone());
         }
         match (name, library.views.get(name)) {
+            ("stored_episodes_for_grouping", _) => self.snapshot.provider_for_grouping(Table::Episodes).map(Some),
             ("stored_sources", _) => in_memory(Tabular::batch_of(&self.snapshot.coverage.sources)),
             ("gaps", _) => in_memory(Tabular::batch_of(&self.snapshot.coverage.gaps)),
             ("causes", _) => {

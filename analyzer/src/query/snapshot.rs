@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
+use datafusion::datasource::file_format::parquet::transform_schema_to_view;
 use datafusion::error::Result;
 use object_store::ObjectStore;
 use url::Url;
@@ -36,6 +37,13 @@ impl Snapshot {
             Data::Local(batches) => batches.rows < 200_000,
             Data::Files(files) => files.iter().map(|file| file.bytes).sum::<u64>() < 1024 * 1024,
         })
+    }
+
+    /// The table with its text as string views if it is in files. They group a third faster, but hold on to whole
+    /// pages of the file, so a query should cast those that it keeps.
+    pub(super) fn provider_for_grouping(&self, table: Table) -> Result<Arc<dyn TableProvider>> {
+        let Some(Data::Files(files)) = self.tables.get(&table) else { return self.provider(table) };
+        Ok(Arc::new(FileTable { schema: Arc::new(transform_schema_to_view(&table.schema())), files: files.clone() }))
     }
 
     pub(super) fn provider(&self, table: Table) -> Result<Arc<dyn TableProvider>> {

@@ -7,7 +7,7 @@ use mountwatch_tests::sim::{Fleet, Scenario};
 use serde_json::{Value, json};
 
 use crate::fixtures::{
-    ALL_EPISODES, Minio, Server, failed_mount, files_of, heavy, import, march, serve_command, stored, write,
+    ALL_EPISODES, Minio, Server, examples, failed_mount, files_of, heavy, import, march, serve_command, stored, write,
 };
 
 pub fn troubled_fleet() -> Fleet {
@@ -57,6 +57,45 @@ fn incremental_equals_rebuild_and_another_reader_agrees() {
     );
     let ours = mountwatch(["sql", query, "--format=csv"]).args(source).text();
     assert_eq!(python(&script, store.path()), ours.split_once('\n').unwrap().1);
+}
+
+#[test]
+fn looking_up_a_name_skips_row_groups_and_misses_no_row() {
+    let store = scratch();
+    mountwatch(["import", &examples(), "--cluster=prod-0", "--store", text_of(store.path())]).text();
+    let ask = |question: &str, name: &str| -> Vec<Value> {
+        let answer = mountwatch(["ask", question, name, "--format=json", "--store", text_of(store.path())]).text();
+        serde_json::from_str(&answer).unwrap()
+    };
+    let query = "SELECT pod, claim, volume FROM episodes WHERE state = 'failing' AND operation = 'attach' ORDER BY id";
+    let episode = &stored(query, store.path())[0];
+    for name in ["pod", "claim", "volume"].map(|column| episode[column].as_str().unwrap()) {
+        let plain = format!(
+            "SELECT time, source, message FROM observations WHERE pod = '{name}' OR volume = '{name}' \
+             OR episode IN (SELECT id FROM episodes WHERE pod = '{name}' OR claim = '{name}') ORDER BY 1, 2, 3"
+        );
+        let (wanted, found) = (sql(&plain, &["--input", &examples(), "--cluster=prod-0"]), ask("timeline", name));
+        let brief = |row: &Value| json!({"time": row["time"], "source": row["source"], "message": row["message"]});
+        assert!(!wanted.is_empty());
+        assert_eq!(found.iter().map(brief).collect::<Vec<_>>(), wanted, "{name}");
+    }
+    let holders = ["claim", "volume"].map(|column| ask("holder", episode[column].as_str().unwrap()));
+    assert!(holders[0] == holders[1] && holders[0].iter().any(|row| row["relation"] == "waits for it"), "{holders:?}");
+
+    let plan = stored("EXPLAIN ANALYZE SELECT message FROM observations WHERE pod = 'nobody'", store.path());
+    let pruned = plan[0]["plan"].as_str().unwrap().split_once("row_groups_pruned_bloom_filter=").unwrap().1;
+    assert!(!pruned.starts_with('0') && pruned.split(',').next().unwrap().ends_with(" 0 matched"), "{pruned}");
+}
+
+#[test]
+fn rates_from_a_store_equal_those_from_files() {
+    let store = scratch();
+    mountwatch(["import", &examples(), "--cluster=prod-0", "--store", text_of(store.path())]).text();
+    for view in ["attach_failure_rates", "attach_failure_series", "durations"] {
+        let query = format!("SELECT *, arrow_typeof(zone) AS type FROM {view} ORDER BY 1, 2, 3, 4, 5");
+        let rows = stored(&query, store.path());
+        assert!(rows.len() > 1 && rows == sql(&query, &["--input", &examples(), "--cluster=prod-0"]), "{view}");
+    }
 }
 
 #[test]
