@@ -78,6 +78,8 @@ impl Session {
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
         // The other columns are then decoded only for the rows that a filter keeps.
         config.options_mut().execution.parquet.pushdown_filters = true;
+        // Only a join with one hash table tells the other side's scan its keys in a form that Bloom filters can use.
+        config.options_mut().optimizer.repartition_joins = false;
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // Splitting a paste's few rows among cores costs more than it saves.
         let config = if snapshot.is_small() { config.with_target_partitions(1) } else { config };
