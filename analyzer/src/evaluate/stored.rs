@@ -31,7 +31,7 @@ pub(crate) async fn read_store(
     let (records, files) = tokio::join!(Records::open(store), Derived::stored_files(store));
     let Some(mut records) = records? else { return Ok(Snapshot::default()) };
     let has_same_rules = state.rules_hash == rules.hash();
-    let is_current = has_same_rules && state.records_version == Some(records.version());
+    let is_current = has_same_rules && records.are_all_in(state.records_version).await;
     let is_quick = state.expired_before.is_none() && records.bytes()? < QUICK_REPLAY_BYTES;
     ensure!(may_fold || state.records_version.is_some(), "the store has no episodes yet; run `mountwatch rebuild`");
     if at.is_none() && state.records_version.is_some() && (is_current || !is_quick || !may_fold) {

@@ -60,6 +60,12 @@ impl Records {
         Ok(files.into_iter().map(StoredRecords).collect())
     }
 
+    /// Whether `version` has every record. An evaluation may be followed by one compaction, which adds none.
+    pub(crate) async fn are_all_in(&self, version: Option<u64>) -> bool {
+        let Some(version) = version.filter(|it| (*it..=it + 1).contains(&self.version())) else { return false };
+        self.0.added_since(version).await.is_ok_and(|added| added.is_empty())
+    }
+
     pub(crate) fn bytes(&self) -> Result<i64> {
         Ok(self.0.files()?.iter().map(|file| file.size).sum())
     }
@@ -110,4 +116,33 @@ impl Records {
 
 fn day_name(time: i64) -> String {
     time::timestamp(time).strftime("%F").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use mountwatch_proto::{LogLine, Record, record::Body};
+
+    use super::*;
+    use crate::store::RecordRows;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_compaction_is_not_taken_for_new_records() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let mut records = Records::open_or_create(&store).await.unwrap();
+        let mut rows = RecordRows::default();
+        rows.push("eu", &Record::new(1, Body::Log(LogLine::default())));
+        let files = rows.finish().unwrap();
+        for _ in 0..8 {
+            records.append(&files, DAY).await.unwrap();
+        }
+        let evaluated = records.version();
+        assert!(records.are_all_in(Some(evaluated)).await);
+        assert!(!records.are_all_in(Some(evaluated - 1)).await && !records.are_all_in(None).await);
+
+        records.compact().await.unwrap();
+        assert!(records.version() > evaluated && records.are_all_in(Some(evaluated)).await);
+        records.append(&files, DAY).await.unwrap();
+        assert!(!records.are_all_in(Some(evaluated)).await);
+    }
 }
