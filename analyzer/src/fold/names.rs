@@ -38,9 +38,10 @@ pub(super) fn of_message(Message { time, reading, sighting, .. }: &Message, name
         let text = diagnosis.as_ref().map_or(&*sighting.message, |it| &it.signature);
         // A kubelet logs some lines at every retry of every pod. They start no episode, so they need not
         // be one group, which would grow for ever and be folded again at every evaluation.
-        if sighting.source == Source::Log && reading.role == Role::Step && reading.depth() != Some(Depth::Symptom) {
-            names.push(hash_of((text, time / MINUTE)) as Name);
-        } else {
+        let goes_by_minute = sighting.source == Source::Log && reading.depth() != Some(Depth::Symptom);
+        // A line of any role has this name, since a copy that lacks the header has another role.
+        names.extend(goes_by_minute.then(|| hash_of((text, time / MINUTE)) as Name));
+        if !goes_by_minute || reading.role != Role::Step {
             add(names, Kind::Unnamed, &[text]);
         }
     }

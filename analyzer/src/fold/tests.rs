@@ -202,6 +202,14 @@ fn a_line_that_names_nothing_and_starts_nothing_makes_no_group_grow() {
 }
 
 #[test]
+fn a_line_that_names_nothing_counts_once_with_and_without_its_header() {
+    let copies = ["secret.go:1", ""].map(|it| log(0, it, "Couldn't get secret app/tls: secret \"tls\" not found"));
+    let rows = rows_after(&[&copies], usize::MAX);
+    assert_eq!(rows.iter().filter(|(table, _)| *table == Table::Observations).count(), 1);
+    assert_eq!(rows, rows_after(&[&copies[1..], &copies[..1]], usize::MAX));
+}
+
+#[test]
 fn the_same_record_of_another_cluster_is_no_repeat() {
     let repeats = super::repeats::Repeats::default();
     assert_eq!(["eu", "eu", "us"].map(|cluster| repeats.admit(cluster, b"record")), [true, false, true]);
