@@ -1,4 +1,5 @@
 -- The first and last messages of the episodes in the panel `episodes`, numbered so that the page can say what is left out.
+-- look-up:
 SELECT * FROM (
   SELECT episode, time, source, outcome, reason, occurrences, backoff_seconds,
     CASE WHEN length(message) > 2000 THEN concat(left(message, 1000), ' […] ', right(message, 1000)) ELSE message END AS message,

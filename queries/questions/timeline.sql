@@ -1,5 +1,6 @@
 -- Everything said about one pod or volume, in order.
 -- parameters: name
+-- look-up:
 SELECT time, cluster, source, operation, outcome, occurrences, backoff_seconds, pod, volume, node, cause, message
 FROM (
   -- Not OR, with which no Bloom filter would be used.

@@ -19,17 +19,21 @@ pub(crate) struct Query {
     pub(crate) sql: String,
 }
 
-impl Query {
-    fn comments(&self) -> impl Iterator<Item = &str> {
-        self.sql.lines().map_while(|line| line.strip_prefix("--")).map(str::trim)
-    }
+fn comments(sql: &str) -> impl Iterator<Item = &str> {
+    sql.lines().map_while(|line| line.strip_prefix("--")).map(str::trim)
+}
 
+pub(super) fn directive<'s>(sql: &'s str, key: &str) -> Option<&'s str> {
+    comments(sql).find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).map(str::trim)
+}
+
+impl Query {
     pub(crate) fn title(&self) -> &str {
-        self.comments().next().unwrap_or("")
+        comments(&self.sql).next().unwrap_or("")
     }
 
     pub(crate) fn directive(&self, key: &str) -> Option<&str> {
-        self.comments().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).map(str::trim)
+        directive(&self.sql, key)
     }
 
     pub(crate) fn parameters(&self) -> Vec<&str> {

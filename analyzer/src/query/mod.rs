@@ -78,8 +78,6 @@ impl Session {
         config.options_mut().sql_parser.map_string_types_to_utf8view = false;
         // The other columns are then decoded only for the rows that a filter keeps.
         config.options_mut().execution.parquet.pushdown_filters = true;
-        // Only a join with one hash table tells the other side's scan its keys in a form that Bloom filters can use.
-        config.options_mut().optimizer.repartition_joins = false;
         config.options_mut().execution.time_zone = Some("UTC".to_owned());
         // Splitting a paste's few rows among cores costs more than it saves.
         let config = if snapshot.is_small() { config.with_target_partitions(1) } else { config };
@@ -120,7 +118,11 @@ impl Session {
 
     /// Plans one statement, which can neither change anything nor read anything but the views.
     pub(crate) async fn plan(&self, sql: &str) -> Result<DataFrame> {
-        let frame = plan(&self.context, sql).await.map_err(plainly)?;
+        let (mut state, plan) = plan(&self.context, sql).await.map_err(plainly)?.into_parts();
+        // Only a join with one hash table tells the other side's scan its keys in a form that Bloom filters can use.
+        // That table holds at most 2 GiB of a column, so a query has to ask for it.
+        state.config_mut().options_mut().optimizer.repartition_joins = library::directive(sql, "look-up").is_none();
+        let frame = DataFrame::new(state, plan);
         #[cfg(feature = "ballista")]
         if let Some(scheduler) = &self.scheduler {
             return ballista::distribute(frame, scheduler).map_err(plainly);
@@ -186,4 +188,34 @@ fn rows_of<T: DeserializeOwned>(batches: &[RecordBatch]) -> Result<Vec<T>> {
 /// Text as an SQL literal.
 pub(crate) fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::common::Statistics;
+    use datafusion::physical_plan::displayable;
+
+    use super::*;
+    use crate::fold::Table;
+
+    #[tokio::test]
+    async fn only_a_look_up_joins_through_one_hash_table() {
+        let large = |table: Table| {
+            let bounds = Arc::new(Statistics::new_unknown(&table.schema()));
+            let url = "file:///never-opened.parquet".parse().unwrap();
+            (table, Data::Files(vec![StoredFile { url, bytes: 1 << 30, bounds }]))
+        };
+        let snapshot = Snapshot { tables: Table::ALL.map(large).into(), ..Snapshot::default() };
+        let scope = Scope { as_of: 0, views_from: None, findings_from: None, expects_data: true };
+        let (rules, library) = (Arc::new(Rules::load(&[]).unwrap()), Arc::new(Library::load(None, &[]).unwrap()));
+        let timeline = library.question("timeline", &["web-0".to_owned()]).unwrap();
+        let session = Session::new(Arc::new(snapshot), scope, Knowledge { rules, library }, Arc::default()).unwrap();
+        session.context.state_ref().write().config_mut().options_mut().execution.target_partitions = 4;
+        let join = "SELECT o.message FROM observations o JOIN episodes e ON o.episode = e.id";
+        for (sql, mode) in [(&*timeline, "HashJoinExec: mode=CollectLeft"), (join, "HashJoinExec: mode=Partitioned")] {
+            let plan = session.plan(sql).await.unwrap().create_physical_plan().await.unwrap();
+            let plan = displayable(&*plan).indent(false).to_string();
+            assert!(plan.contains(mode), "{plan}");
+        }
+    }
 }
