@@ -1,14 +1,20 @@
 -- The share of attaches that had a failure, per zone and VM size, with its 95% interval.
 -- Input that shows failures only has no denominator, and so no rate.
-WITH counts AS (
-  SELECT cluster::TEXT AS cluster, zone::TEXT AS zone, instance_type::TEXT AS instance_type,
+WITH by_node AS (
+  -- Grouping twice takes less time and memory than count(DISTINCT node).
+  SELECT cluster, zone, instance_type, node,
     count(*) AS episodes,
-    count(DISTINCT node) AS nodes,
     count(*) FILTER (WHERE failures > 0) AS failed,
     count(*) FILTER (WHERE stuck) AS stuck,
     count(*) FILTER (WHERE state IN ('succeeded', 'recovered')) AS attached
-  FROM step_rated_episodes e WHERE operation = 'attach'
-  GROUP BY e.cluster, e.zone, e.instance_type
+  FROM step_rated_episodes WHERE operation = 'attach'
+  GROUP BY cluster, zone, instance_type, node
+), counts AS (
+  SELECT cluster::TEXT AS cluster, zone::TEXT AS zone, instance_type::TEXT AS instance_type,
+    sum(episodes) AS episodes, count(node) AS nodes, sum(failed) AS failed, sum(stuck) AS stuck,
+    sum(attached) AS attached
+  FROM by_node n
+  GROUP BY n.cluster, n.zone, n.instance_type
 ), judged AS (
   SELECT counts.*, $rate_denominator AS denominator
   FROM counts

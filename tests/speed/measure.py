@@ -122,7 +122,7 @@ def check_equal(what: str, own: Answer, other: Answer) -> None:
     tables = (sorted([comparable(it, row[it]) for it in columns] for row in answer.rows) for answer in (own, other))
     for own_row, other_row in zip(*tables, strict=True):
         for column, (text, number), (other_text, other_number) in zip(columns, own_row, other_row, strict=True):
-            tolerance = 0.005 if column in ("p50", "p90", "p99") else 0
+            tolerance = 1e-6 if column in ("p50", "p90", "p99") else 0
             if text != other_text or not math.isclose(number, other_number, abs_tol=tolerance):
                 sys.exit(f"{what}: {column} differs between {own_row} and {other_row}")
 

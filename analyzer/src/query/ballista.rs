@@ -1,6 +1,6 @@
 //! Runs a query on a Ballista cluster that knows nothing of mountwatch.
 //!
-//! Each largest part of the plan that needs only Parquet files and DataFusion's own functions becomes a job
+//! Each largest part of the plan that needs only Parquet files and the executors' functions becomes a job
 //! on the cluster. What is left runs here, on those jobs' results.
 
 use std::sync::Arc;
@@ -50,9 +50,11 @@ fn files_of<T>(scan: &TableScan, read: impl FnOnce(&FileTable) -> T) -> Option<T
 }
 
 fn can_travel(plan: &LogicalPlan) -> Result<bool> {
+    // An executor lacks DataFusion's array functions, as well as mountwatch's own.
+    let on_executors = datafusion::functions::all_default_functions();
     let is_local = |expression: &Expr| {
         Ok(match expression {
-            Expr::ScalarFunction(call) => functions::NAMES.contains(&call.name()),
+            Expr::ScalarFunction(call) => !on_executors.iter().any(|it| it.name() == call.name()),
             Expr::AggregateFunction(call) => functions::NAMES.contains(&call.func.name()),
             Expr::WindowFunction(call) => functions::NAMES.contains(&call.fun.name()),
             Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..) => true,

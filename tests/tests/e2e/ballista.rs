@@ -7,13 +7,16 @@ use mountwatch_tests::services::{Process, eventually, free_ports, scratch};
 
 use crate::fixtures::{Minio, examples, get, heavy};
 
-const QUERIES: [&str; 8] = [
+const QUERIES: [&str; 10] = [
     "SELECT count(*) FROM episodes",
     "SELECT * FROM episodes ORDER BY id",
     "SELECT cause, count(*) AS episodes, sum(failures) FROM episodes GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3",
     "SELECT e.cause, o.source, count(*) FROM episodes e JOIN observations o ON o.episode = e.id GROUP BY 1, 2 ORDER BY 1, 2",
     "SELECT pod FROM episodes WHERE failures = (SELECT max(failures) FROM episodes) ORDER BY 1",
     "SELECT count(*) FROM episodes WHERE started_at > '2100-01-01T00:00:00Z'",
+    // These two need array functions, which an executor lacks.
+    "SELECT * FROM durations ORDER BY 1, 2, 3, 4, 5",
+    "SELECT id, array_length(string_to_array(pod, '-')) FROM episodes WHERE stuck ORDER BY id",
     // These two need mountwatch's own functions, and a table that only the client has.
     "SELECT * FROM attach_failure_rates ORDER BY zone, instance_type",
     "SELECT spoken(to_unixtime(watermark(cluster)) - to_unixtime(started_at)) FROM episodes WHERE stuck ORDER BY started_at, id",

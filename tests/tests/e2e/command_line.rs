@@ -104,6 +104,35 @@ fn every_view_and_question_runs_with_input_and_without() {
 }
 
 #[test]
+fn rates_and_durations_equal_their_plain_definitions() {
+    let rows = |query: &str| sql(&format!("{query} ORDER BY 1, 2, 3, 4"), &["--input", &examples()]);
+    let rates = rows("SELECT zone, instance_type, episodes, nodes, failed, stuck FROM attach_failure_rates");
+    let plain_rates = rows(
+        "SELECT zone, instance_type, count(*) AS episodes, count(DISTINCT node) AS nodes,
+           count(*) FILTER (WHERE failures > 0) AS failed, count(*) FILTER (WHERE stuck) AS stuck
+         FROM episodes WHERE in_rates AND operation = 'attach' GROUP BY 1, 2",
+    );
+    assert!(rates.len() > 1);
+    assert_eq!(rates, plain_rates);
+
+    let durations = rows("SELECT operation, driver, zone, instance_type, p50, p90, p99, longest FROM durations");
+    let plain_durations = rows(
+        "SELECT operation, driver, zone, instance_type, percentile_cont(duration_seconds, 0.5) AS p50,
+           percentile_cont(duration_seconds, 0.9) AS p90, percentile_cont(duration_seconds, 0.99) AS p99,
+           max(duration_seconds) AS longest
+         FROM episodes WHERE in_rates AND operation IN ('attach', 'mount') AND duration_seconds IS NOT NULL
+         GROUP BY 1, 2, 3, 4",
+    );
+    assert!(durations.len() > 1 && durations.len() == plain_durations.len());
+    for (row, plain) in durations.iter().zip(&plain_durations) {
+        for column in ["p50", "p90", "p99", "longest"] {
+            // percentile_cont interpolates in millionths of the gap between two values.
+            assert!((row[column].as_f64().unwrap() - plain[column].as_f64().unwrap()).abs() < 0.005, "{row} {plain}");
+        }
+    }
+}
+
+#[test]
 fn users_add_rules_detectors_and_thresholds() {
     let folder = scratch();
     let rules = "[[cause]]\nid = \"array_offline\"\ntitle = \"our array is offline\"\n[[rule]]\ncause = \"array_offline\"\nany = [\"Frobnicator * asleep\"]\n";

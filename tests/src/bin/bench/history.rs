@@ -81,7 +81,9 @@ pub(crate) fn evaluations(nodes: usize, hours: usize, folder: &Path) {
         "longest_seconds": durations.last(),
         "mib": evaluator.process.peak_memory(),
     });
-    eprint!("{}", evaluator.process.log());
+    if std::env::var_os("RUST_LOG").is_some() {
+        eprint!("{}", evaluator.process.log());
+    }
     assert!(evaluator.process.terminate());
     println!("{figures}");
 }
