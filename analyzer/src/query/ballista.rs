@@ -38,6 +38,8 @@ pub(super) fn distribute(frame: DataFrame, scheduler: &Url) -> Result<DataFrame>
         Ok(Transformed::new(as_job(part, &state, scheduler)?, true, TreeNodeRecursion::Jump))
     })?;
     let mut config = SessionConfig::new_with_ballista().with_ballista_job_name("mountwatch sql");
+    // A new default catalog would replace the session's, whose views `findings` and `upgrades` look up as they run.
+    config.options_mut().catalog.create_default_catalog_and_schema = false;
     config.options_mut().execution.time_zone = state.config_options().execution.time_zone.clone();
     // A job's rows may be sorted, and spreading them over cores would undo that.
     config.options_mut().optimizer.enable_round_robin_repartition = false;

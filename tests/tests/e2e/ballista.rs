@@ -54,6 +54,10 @@ fn a_cluster_gives_the_local_answers_from_a_folder_and_from_s3() {
             let plan = on_store(&["sql", &format!("EXPLAIN {query}"), &ballista]).text();
             assert!(plan.contains("DistributedQueryExec") && !plan.contains("file_type=parquet"), "{plan}");
         }
+        for view in ["findings", "upgrades"] {
+            let query = format!("SELECT * FROM {view} ORDER BY 1, 2, 3");
+            assert_eq!(on_store(&["sql", &query, &ballista]).text(), on_store(&["sql", &query]).text(), "{view}");
+        }
     }
     for (executor, ..) in &executors {
         assert!(executor.log().to_lowercase().contains("task"), "an executor got no work: {}", executor.log());
