@@ -1,7 +1,7 @@
 -- The share of attaches that had a failure, per zone and VM size, with its 95% interval.
 -- Input that shows failures only has no denominator, and so no rate.
 WITH by_node AS (
-  -- Grouping twice takes less time and memory than count(DISTINCT node).
+  -- Grouping twice takes less memory than count(DISTINCT node).
   SELECT cluster, zone, instance_type, node,
     count(*) AS episodes,
     count(*) FILTER (WHERE failures > 0) AS failed,
