@@ -104,6 +104,11 @@ impl TextReader<'_> {
         if !line.starts {
             return;
         }
+        let is_only_line = line.number == 1 && (line.following.is_empty() || !line.ends);
+        if is_only_line && line.bytes.trim_ascii().contains(&b'\r') {
+            let problem = r"lines end in a carriage return alone, so some may be lost; convert them with tr '\r' '\n'";
+            self.found.problems.push((line.number, problem.to_owned()));
+        }
         // Several times as fast as `String::from_utf8_lossy`.
         let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(line.bytes);
         if json::starts_document(&text, line.following) && !logs::is_wrapped_json(&text) {

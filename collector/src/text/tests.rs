@@ -91,3 +91,10 @@ fn deep_nesting_is_refused_without_recursion() {
     );
     assert_eq!(read_all(text.as_bytes()).problems.len(), 1);
 }
+
+#[test]
+fn lines_that_end_in_a_carriage_return_alone_are_reported() {
+    let problems = |end: &str| read_all(["Name: a", "Namespace: b", ""].join(end).as_bytes()).problems;
+    assert!(matches!(&problems("\r")[..], [(1, problem)] if problem.contains("carriage return")));
+    assert_eq!([problems("\n"), problems("\r\n")], [[], []]);
+}
