@@ -8,6 +8,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ballista_core::execution_plans::DistributedQueryExec;
 use ballista_core::extension::SessionConfigExt;
+use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_core::serde::BallistaLogicalExtensionCodec;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
@@ -24,15 +25,16 @@ use datafusion_proto::protobuf::LogicalPlanNode;
 use url::Url;
 
 use super::files::FileTable;
-use super::functions;
 
 /// The same query, with its work on the cluster of `scheduler`.
 pub(super) fn distribute(frame: DataFrame, scheduler: &Url) -> Result<DataFrame> {
     let (mut state, plan) = frame.into_parts();
     // Ballista runs a scalar subquery only as a join.
     state.config_mut().options_mut().optimizer.enable_physical_uncorrelated_scalar_subquery = false;
+    // An executor lacks DataFusion's array functions, as well as mountwatch's own.
+    let on_executors = BallistaFunctionRegistry::default();
     let plan = state.optimize(&plan)?.transform_down_with_subqueries(|part| {
-        if !can_travel(&part)? || !part.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))? {
+        if !can_travel(&part, &on_executors)? || !part.exists(|node| Ok(matches!(node, LogicalPlan::TableScan(_))))? {
             return Ok(Transformed::no(part));
         }
         Ok(Transformed::new(as_job(part, &state, scheduler)?, true, TreeNodeRecursion::Jump))
@@ -51,14 +53,16 @@ fn files_of<T>(scan: &TableScan, read: impl FnOnce(&FileTable) -> T) -> Option<T
     source_as_provider(&scan.source).ok()?.downcast_ref().map(read)
 }
 
-fn can_travel(plan: &LogicalPlan) -> Result<bool> {
-    // An executor lacks DataFusion's array functions, as well as mountwatch's own.
-    let on_executors = datafusion::functions::all_default_functions();
+fn can_travel(plan: &LogicalPlan, on_executors: &BallistaFunctionRegistry) -> Result<bool> {
     let is_local = |expression: &Expr| {
         Ok(match expression {
-            Expr::ScalarFunction(call) => !on_executors.iter().any(|it| it.name() == call.name()),
-            Expr::AggregateFunction(call) => functions::NAMES.contains(&call.func.name()),
-            Expr::WindowFunction(call) => functions::NAMES.contains(&call.fun.name()),
+            Expr::ScalarFunction(call) => !on_executors.scalar_functions.contains_key(call.name()),
+            Expr::AggregateFunction(call) => !on_executors.aggregate_functions.contains_key(call.func.name()),
+            Expr::WindowFunction(call) => {
+                let name = call.fun.name();
+                !on_executors.window_functions.contains_key(name)
+                    && !on_executors.aggregate_functions.contains_key(name)
+            }
             Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) | Expr::OuterReferenceColumn(..) => true,
             _ => false,
         })

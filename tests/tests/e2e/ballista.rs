@@ -7,13 +7,14 @@ use mountwatch_tests::services::{Process, eventually, free_ports, scratch};
 
 use crate::fixtures::{Minio, examples, get, heavy};
 
-const QUERIES: [&str; 10] = [
+const QUERIES: [&str; 11] = [
     "SELECT count(*) FROM episodes",
     "SELECT * FROM episodes ORDER BY id",
     "SELECT cause, count(*) AS episodes, sum(failures) FROM episodes GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3",
     "SELECT e.cause, o.source, count(*) FROM episodes e JOIN observations o ON o.episode = e.id GROUP BY 1, 2 ORDER BY 1, 2",
     "SELECT pod FROM episodes WHERE failures = (SELECT max(failures) FROM episodes) ORDER BY 1",
     "SELECT count(*) FROM episodes WHERE started_at > '2100-01-01T00:00:00Z'",
+    "SELECT rank() OVER (ORDER BY id) AS place, sum(failures) OVER (PARTITION BY zone) AS near FROM episodes ORDER BY 1",
     // These two need array functions, which an executor lacks.
     "SELECT * FROM durations ORDER BY 1, 2, 3, 4, 5",
     "SELECT id, array_length(string_to_array(pod, '-')) FROM episodes WHERE stuck ORDER BY id",

@@ -20,11 +20,6 @@ use datafusion::prelude::SessionContext;
 use crate::fold::Coverage;
 use crate::time::{self, SECOND};
 
-/// What only this process can run.
-#[cfg(any(feature = "ballista", test))]
-pub(super) const NAMES: [&str; 8] =
-    ["in_slice", "localize", "odds_evidence", "rate_high", "rate_low", "spoken", "to_json", "watermark"];
-
 pub(super) fn register(context: &SessionContext, coverage: &Coverage) {
     let watermarks: HashMap<_, _> = coverage.clusters.iter().map(|(name, it)| (name.clone(), it.time)).collect();
     let timestamp = DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()));
@@ -126,6 +121,9 @@ mod tests {
         let state = context.state();
         let mut names: Vec<_> = state.scalar_functions().keys().chain(state.aggregate_functions().keys()).collect();
         names.sort();
-        assert_eq!(names, NAMES);
+        assert_eq!(
+            names,
+            ["in_slice", "localize", "odds_evidence", "rate_high", "rate_low", "spoken", "to_json", "watermark"]
+        );
     }
 }
