@@ -35,7 +35,7 @@ static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {
 });
 
 /// Events that say where a pod runs, or that it got past its volumes.
-const POD_MILESTONES: [&str; 3] = ["Scheduled", "Started", "FailedCreatePodSandBox"];
+const POD_MILESTONES: [&str; 6] = ["Scheduled", "Pulling", "Pulled", "Created", "Started", "FailedCreatePodSandBox"];
 
 pub(crate) fn find_keyword(text: &[u8]) -> Option<usize> {
     SEARCHER.find(text).map(|found| found.start())

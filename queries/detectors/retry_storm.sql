@@ -6,10 +6,12 @@ WITH open AS (
   SELECT *,
     operation IN ('attach', 'mount', 'unmount', 'detach') AND failures >= $tight_loop_tries + 4 * seconds / 122 AS is_tight
   FROM step_failures f
-  WHERE is_open AND failures > 0 AND seconds >= $storm_grace
+  WHERE is_open AND cause IS NOT NULL AND seconds >= $storm_wait
+    -- What is blocked by another failure is part of that one's storm.
+    AND root_cause = cause
     -- A driver's log line that names nothing can never be seen to succeed.
     AND (state = 'failing' OR coalesce(pod, claim, volume) IS NOT NULL)
-    -- A pod that waits for a claim is part of that claim's incident.
+    -- Without its spec, nothing says which claim a pod waits for.
     AND NOT EXISTS (
       SELECT 1 FROM step_failures p
       WHERE p.cluster = f.cluster AND p.namespace = f.namespace AND p.is_open AND p.operation = 'provision' AND p.cause <> f.cause
@@ -26,14 +28,18 @@ WITH open AS (
     array_to_string(array_sort(array_agg(DISTINCT operation)), '/') AS operations,
     min(started_at) AS started_at, max(last_seen_at) AS last_seen_at, min(quiet_seconds) AS quiet_seconds,
     count(*) FILTER (WHERE state = 'failing') AS failing,
-    count(*) FILTER (WHERE state = 'failing' AND seconds < 900) AS recent,
+    count(*) FILTER (WHERE state = 'failing' AND seconds < 900 + $storm_wait) AS recent,
     bool_or(is_tight) AS is_tight,
     first_value(id ORDER BY operation = 'schedule', note IS NULL, seconds DESC, id) AS typical
   FROM open
   GROUP BY incident, cause, title, in_cluster, in_namespace, of_driver, with_signature
   HAVING max(seconds) >= $storm_after OR count(*) >= $storm_volumes OR bool_or(is_tight) OR (cause = 'cloud_throttled' AND count(*) >= 3)
 ), ended AS (
-  SELECT incident, count(*) AS just_ended FROM step_failures WHERE NOT is_open AND quiet_seconds < 900 GROUP BY incident
+  -- Those that were in the storm a quarter of an hour ago. What came and went since, or never lasted, is no relief.
+  SELECT incident, count(*) AS just_ended
+  FROM step_failures
+  WHERE ended_at > watermark(cluster) - INTERVAL '15 minutes' AND to_unixtime(watermark(cluster)) - to_unixtime(started_at) >= 900 + $storm_wait
+  GROUP BY incident
 ), provoked AS (
   -- Retries use up the cloud's rate limit, and then healthy volumes fail too.
   SELECT s.incident, count(*) AS earlier, min(o.cause) AS earlier_cause
@@ -56,12 +62,13 @@ SELECT
   s.started_at, s.last_seen_at,
   CASE
     WHEN s.failing = 0 THEN 'quiet'
-    WHEN s.recent = s.episodes THEN 'new'
+    WHEN s.recent = s.episodes AND e.just_ended IS NULL THEN 'new'
     WHEN s.recent - coalesce(e.just_ended, 0) >= greatest(1, s.episodes / 10) THEN 'growing'
     WHEN coalesce(e.just_ended, 0) - s.recent >= greatest(1, s.episodes / 10) THEN 'shrinking'
     ELSE 'steady'
   END AS trend,
   s.episodes, s.pods, s.workloads, s.nodes, s.tries, s.clusters, t.evidence,
+  t.next_step, CASE WHEN t.next_step IS NOT NULL THEN t.caution END AS caution,
   nullif(concat_ws('; ',
     t.note,
     CASE WHEN s.is_tight THEN 'the retries are far faster than backoff allows, so something keeps resetting it' END,
@@ -69,7 +76,7 @@ SELECT
     CASE WHEN s.failing = 0 THEN concat('nothing heard for ', spoken(s.quiet_seconds), ', and no success or deletion seen') END
   ), '') AS note,
   named_struct('namespace', t.namespace, 'pod', t.pod, 'volume', t.volume, 'node', t.node, 'driver', t.driver) AS example,
-  'SELECT cluster, namespace, pod, volume, node, operation, state, started_at, failures, evidence FROM episodes WHERE {slice} AND ended_at IS NULL ORDER BY started_at' AS evidence_sql
+  'SELECT cluster, namespace, pod, volume, node, operation, state, started_at, failures, evidence, note FROM episodes WHERE {slice} AND ended_at IS NULL ORDER BY started_at' AS evidence_sql
 FROM storms s
 JOIN step_failures t ON t.id = s.typical
 LEFT JOIN ended e ON e.incident = s.incident

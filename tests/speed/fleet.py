@@ -52,7 +52,10 @@ def ingest(folder: Path, records: int, linger: float) -> None:
     figures, store = bench("ingest", records, linger, folder=folder), folder / "store"
     folded = command([MOUNTWATCH, "rebuild", "--store", store], runs=1)
     other = peer("clickhouse", "ingest", runs=1, envelopes=envelopes(folder), folder=folder)
-    failures = "SELECT source, cause, count(*) AS messages FROM observations WHERE source = 'log' GROUP BY 1, 2"
+    failures = (
+        "SELECT source, cause, count(*) AS messages FROM observations"
+        " WHERE source = 'log' AND outcome = 'failure' GROUP BY 1, 2"
+    )
     check_equal("ingest", ours("sql", failures, "--store", store, runs=1), other)
 
     print_header(f"{records:,} records in {figures['messages']:,} messages", "s", "Records a second", "MiB")

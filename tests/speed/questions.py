@@ -22,6 +22,8 @@ def compare(folder: Path) -> None:
     slowest = ours("ask", "slowest-attaches", "--store", store, runs=1).rows[0]
     subjects = {"holder": str(slowest["volume"]), "timeline": str(slowest["pod"])}
     episodes = ours("sql", "SELECT count(*) AS count FROM episodes", "--store", store, runs=1).rows[0]["count"]
+    # Every cluster's heartbeats come at the same times.
+    heard = ours("sql", "SELECT CAST(max(watermark) AS BIGINT) AS micros FROM coverage", "--store", store, runs=1)
     # The peers are timed with their engine loaded and the list of files in hand.
     start_up = ours("sql", "SELECT 1", "--store", store, runs=20).seconds
 
@@ -34,6 +36,7 @@ def compare(folder: Path) -> None:
                 it,
                 name,
                 subject=subjects.get(name),
+                watermark=heard.rows[0]["micros"],
                 episodes=table(it, tables["episodes"]),
                 observations=table(it, tables["observations"]),
             )

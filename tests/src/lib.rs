@@ -1,12 +1,6 @@
-//! The fleet simulator, and what the end-to-end tests and the benchmarks share.
-//!
-//! ```
-//! use mountwatch_tests::sim::Fleet;
-//!
-//! let fleet = Fleet { nodes: 12, hours: 1.0, ..Fleet::new(7) };
-//! assert_eq!(fleet.simulate().trials.len(), fleet.simulate().trials.len());
-//! ```
+//! What the end-to-end tests and the benchmarks share.
 
 pub mod product;
 pub mod services;
-pub mod sim;
+
+pub use mountwatch_simulator as sim;

@@ -7,6 +7,8 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
+use crate::sim::{Simulation, cluster_name};
+
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in a workspace")
 }
@@ -70,6 +72,16 @@ pub fn sql(query: &str, source: &[&str]) -> Vec<Value> {
 pub fn findings(source: &[&str]) -> Vec<Value> {
     serde_json::from_value(mountwatch(["report", "--format", "json"]).args(source).json()["findings"].take())
         .expect("findings are an array")
+}
+
+/// Makes a store of the records, with no episodes derived yet.
+pub fn import_simulation(simulation: &Simulation, store: &Path) {
+    let folder = crate::services::scratch();
+    simulation.write(folder.path()).expect("the files can be written");
+    for cluster in (0..simulation.clusters()).map(cluster_name) {
+        let mut import = mountwatch(["import", "--records-only", "--cluster", &cluster, "--store", text_of(store)]);
+        import.arg(folder.path().join(&cluster)).text();
+    }
 }
 
 pub fn text_of(path: &Path) -> &str {

@@ -18,11 +18,20 @@ const MOST_CACHED: usize = 20_000;
 pub(crate) struct Diagnosis {
     pub(crate) cause: String,
     pub(crate) depth: Depth,
+    pub(crate) is_precondition: bool,
     pub(crate) error_code: String,
     /// The text with what varies masked, so that the same failure groups even if no rule knows it.
     pub(crate) signature: String,
     /// The stretch of the text that names the cause.
     pub(crate) evidence: String,
+}
+
+impl Diagnosis {
+    /// For a cause that objects show.
+    pub(crate) fn without_text(cause: &str, depth: Depth) -> Self {
+        let [error_code, signature, evidence] = Default::default();
+        Self { cause: cause.to_owned(), depth, is_precondition: false, error_code, signature, evidence }
+    }
 }
 
 /// A stuck volume repeats the same text hundreds of times.
@@ -40,6 +49,7 @@ impl Rules {
         let diagnosis = Arc::new(Diagnosis {
             cause: cause.to_owned(),
             depth: self.cause(cause).map_or(Depth::Generic, |cause| cause.depth),
+            is_precondition: self.cause(cause).is_some_and(|cause| cause.precondition),
             error_code: error_code(&text).to_owned(),
             signature: signature(&text),
             evidence: evidence(&text, place),

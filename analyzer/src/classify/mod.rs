@@ -17,8 +17,10 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::diagnosis::Diagnosis;
 use self::rules::Meaning;
 pub(crate) use self::rules::Rules;
-pub(crate) use self::subject::Subject;
+pub(crate) use self::subject::{Subject, is_pasteable};
 pub(crate) use self::vocabulary::{Depth, Milestone, Operation, Outcome, Role};
+
+pub(crate) const MULTI_ATTACH: &str = "multi_attach";
 
 /// One message and its meaning.
 #[derive(Default)]
@@ -34,6 +36,7 @@ pub(crate) struct Reading {
     pub(crate) operation: Option<Operation>,
     pub(crate) outcome: Outcome,
     pub(crate) role: Role,
+    pub(crate) stage: Option<u8>,
     /// Set for failures.
     pub(crate) diagnosis: Option<Arc<Diagnosis>>,
     pub(crate) milestone: Option<Milestone>,
@@ -59,7 +62,8 @@ impl Rules {
         };
         let mut classified = self.read(message, "", Subject::from_attributes(&log.attributes), log.error);
         // A line with no header was quoted by someone who thought it mattered.
-        if log.caller.is_empty() && classified.reading.outcome == Outcome::Failure {
+        let Reading { outcome, role, .. } = classified.reading;
+        if log.caller.is_empty() && outcome == Outcome::Failure && role != Role::Waits {
             classified.reading.role = Role::Whole;
         }
         classified
@@ -98,13 +102,16 @@ impl Rules {
             return;
         };
         reading.subject.read_mentions(text);
-        let Meaning { operation, outcome, role, .. } = meaning;
+        let Meaning { operation, outcome, role, stage, .. } = meaning;
         let diagnosis = operation.filter(|_| outcome == Outcome::Failure).map(|it| self.diagnose(it, detail));
+        if diagnosis.as_ref().is_some_and(|it| it.cause == MULTI_ATTACH) {
+            reading.subject.read_holder(text);
+        }
         // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
         let is_other_refusal = operation == Some(Operation::Schedule)
             && diagnosis.as_ref().is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
         if !is_other_refusal {
-            (reading.operation, reading.outcome, reading.role) = (operation, outcome, role);
+            (reading.operation, reading.outcome, reading.role, reading.stage) = (operation, outcome, role, stage);
             reading.diagnosis = diagnosis;
         }
     }
@@ -120,7 +127,8 @@ impl Rules {
         let by_reason = self.reasons.get(reason).copied();
         match self.statement_in(text) {
             Some((meaning, end)) if meaning.outcome != Outcome::Unrelated => {
-                let rest = subject.read_names(&text[end..]);
+                // A phrase may need the key of the first name to be told from other text.
+                let rest = subject.read_names(&text[text[..end].trim_end_matches(" for volume").len()..]);
                 Some((meaning, if meaning.wraps { rest } else { text }))
             }
             Some(_) => Some((by_reason?, text)),
@@ -153,7 +161,7 @@ impl Rules {
         let stands_alone = text.contains("rpc error") && !subject.names_pod();
         let role =
             if stands_alone || subject.names_pod() && !subject.volume.is_empty() { Role::Whole } else { Role::Step };
-        Some(Meaning { operation: Some(operation), outcome: Outcome::Failure, role, wraps: false })
+        Some(Meaning { operation: Some(operation), outcome: Outcome::Failure, role, wraps: false, stage: None })
     }
 }
 

@@ -39,6 +39,8 @@ pub(crate) struct Cause {
     #[serde(default)]
     pub(crate) retry: Retry,
     #[serde(default)]
+    pub(crate) precondition: bool,
+    #[serde(default)]
     pub(crate) check: String,
     pub(crate) caution: Option<String>,
 }
@@ -62,6 +64,7 @@ pub(super) struct Meaning {
     pub(super) role: Role,
     #[serde(default)]
     pub(super) wraps: bool,
+    pub(super) stage: Option<u8>,
 }
 
 pub(crate) struct Rules {

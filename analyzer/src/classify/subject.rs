@@ -25,6 +25,11 @@ pub(crate) struct Subject {
     pub(crate) node: String,
     /// The pod's volumes that the kubelet gave up waiting for.
     pub(crate) waiting_for: Vec<String>,
+    /// The unique name holds a pod's UID, so `volume` may be that pod's own word for it.
+    pub(crate) is_pod_scoped: bool,
+    /// The node, and the pod in the same namespace, that an attach is said to wait for.
+    pub(crate) holder_node: String,
+    pub(crate) holder_pod: String,
 }
 
 /// Kubernetes quotes errors inside errors, to any depth.
@@ -70,6 +75,16 @@ fn fill(field: &mut String, value: &str) {
     }
 }
 
+/// Advice holds commands that people will paste, so only plain names go into it.
+pub(crate) fn is_pasteable(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-/".contains(&byte);
+    !name.is_empty() && !name.starts_with('-') && name.bytes().all(is_plain)
+}
+
+fn first_listed(names: &str) -> &str {
+    names.split([' ', ',', '[', ']', '(', ')', '"']).find(|name| !name.is_empty()).unwrap_or("")
+}
+
 /// Random digits and letters would defeat branch prediction, so this has no branches.
 fn is_uid(text: &str) -> bool {
     matches!(text.len(), 32 | 36)
@@ -101,6 +116,7 @@ impl Subject {
                 "claimUID" => fill(&mut subject.claim_uid, value),
                 "node" | "nodeName" | "volume.NodeName" => fill(&mut subject.node, value),
                 "VolumeAttachment" => fill(&mut subject.attachment, value),
+                "attachedTo" => fill(&mut subject.holder_node, first_listed(value)),
                 _ => {}
             }
         }
@@ -144,6 +160,7 @@ impl Subject {
         if let Some((uid, name)) = splits.find(|(uid, name)| is_uid(uid) && name.starts_with('-')) {
             fill(&mut self.pod_uid, uid);
             name[1..].clone_into(&mut self.volume);
+            self.is_pod_scoped = true;
         } else {
             let (driver, handle) = rest.split_once('^').unwrap_or(("", rest));
             fill(&mut self.driver, driver);
@@ -209,6 +226,16 @@ impl Subject {
                 read(self, &found[1]);
             }
         }
+    }
+
+    pub(super) fn read_holder(&mut self, text: &str) {
+        let after = |phrase: &str| text.split_once(phrase).map_or("", |(_, rest)| rest);
+        let of_pods = after("used by pods ").split_once(" on node ").unwrap_or_default().1;
+        for node in [after("attached to node"), of_pods] {
+            // Azure gives the machine's whole resource path.
+            fill(&mut self.holder_node, first_listed(node).rsplit('/').next().unwrap_or(""));
+        }
+        fill(&mut self.holder_pod, first_listed(after("used by pod(s) ")));
     }
 
     fn set_handle(&mut self, text: &str) {

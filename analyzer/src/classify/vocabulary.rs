@@ -61,6 +61,7 @@ pub(crate) enum Role {
     Begins,
     Ends,
     Step,
+    Waits,
 }
 
 /// Whose fault a cause normally is, and so how widely one incident reaches.
@@ -87,7 +88,7 @@ words! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Milestone {
     Scheduled,
-    /// The kubelet went on to the sandbox or a container, which it does only with all volumes mounted.
+    /// The kubelet went on to the sandbox, an image or a container, which it does only with all volumes mounted.
     PastVolumes,
 }
 
@@ -95,7 +96,7 @@ impl Milestone {
     pub(super) fn of(reason: &str, text: &str) -> Option<Self> {
         match reason {
             "Scheduled" => Some(Self::Scheduled),
-            "Started" | "FailedCreatePodSandBox" => Some(Self::PastVolumes),
+            "Pulling" | "Pulled" | "Created" | "Started" | "FailedCreatePodSandBox" => Some(Self::PastVolumes),
             _ => text.starts_with("All volumes are attached and mounted").then_some(Self::PastVolumes),
         }
     }

@@ -74,10 +74,7 @@ impl State {
                 || (old.kind != "blind_spot" && old.clusters.iter().flatten().any(|cluster| blind.contains(&cluster)))
             {
                 tracked.missing_since = None;
-            } else if now - *tracked.missing_since.get_or_insert(now) >= RESOLVE_AFTER
-                || old.kind == "retry_storm"
-                || old.kind == "blind_spot"
-            {
+            } else if now - *tracked.missing_since.get_or_insert(now) >= RESOLVE_AFTER || old.is_immediate() {
                 tracked.resolved_at = Some(now);
             }
         }

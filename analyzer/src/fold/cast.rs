@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use mountwatch_proto::{Attachment, Claim, PodVolume, Volume, object::State};
 
+use super::Context;
 use super::fact::Fact;
-use super::names::short_handle;
+use super::names::{Kind, short_handle};
 use super::objects::{Life, lives, prefer_identified};
-use super::pods::{PodLife, Pods, same_namespace};
+use super::pods::{PodLife, Pods};
 use super::rows::VolumeRow;
-use super::topology::Topology;
+use super::topology::short_name;
 use crate::classify::{Operation, Subject};
 
 pub(super) struct Cast<'a> {
+    pub(super) context: Context<'a>,
     pub(super) pods: Pods<'a>,
     pub(super) attachments: Vec<Life<'a, Attachment>>,
     /// By name, oldest first.
@@ -24,28 +26,37 @@ pub(super) struct Cast<'a> {
     volumes_by_claim: HashMap<&'a str, Vec<&'a str>>,
     volumes_by_handle: HashMap<&'a str, &'a str>,
     attachments_by_name: HashMap<&'a str, &'a Attachment>,
+    /// Oldest first.
+    attachments_by_volume: HashMap<&'a str, Vec<usize>>,
+    /// The pods that use each volume on each node.
+    pub(super) users: BTreeMap<(&'a str, &'a str), Vec<usize>>,
 }
 
 impl<'a> Cast<'a> {
-    pub(super) fn new(facts: &[&'a Fact], topology: &Topology) -> Self {
+    pub(super) fn new(facts: &[&'a Fact], context: Context<'a>) -> Self {
         macro_rules! lives_of {
             ($kind:literal, $variant:ident) => {
-                prefer_identified(lives(facts, $kind, topology, |state| {
-                    if let State::$variant(it) = state { Some(it) } else { None }
-                }))
+                prefer_identified(
+                    lives(facts, $kind, context.topology, |state| {
+                        if let State::$variant(it) = state { Some(it) } else { None }
+                    }),
+                    context.namesakes,
+                )
             };
         }
         let attachments = lives_of!("VolumeAttachment", Attachment);
+        let volumes: BTreeMap<_, _> =
+            lives_of!("PersistentVolume", Volume).into_iter().map(|life| (life.meta.name.as_str(), life)).collect();
         let mut cast = Self {
-            pods: Pods::new(facts, topology),
+            context,
+            pods: Pods::new(facts, context, volumes.iter().map(|(&name, life)| (name, life.state)).collect()),
             attachments_by_name: attachments.iter().map(|life| (life.meta.name.as_str(), life.state)).collect(),
             attachments,
             claims: HashMap::default(),
             claim_names: HashMap::default(),
-            volumes: lives_of!("PersistentVolume", Volume)
-                .into_iter()
-                .map(|life| (life.meta.name.as_str(), life))
-                .collect(),
+            volumes,
+            attachments_by_volume: HashMap::default(),
+            users: BTreeMap::new(),
             volumes_by_claim: HashMap::default(),
             volumes_by_handle: HashMap::default(),
         };
@@ -69,7 +80,46 @@ impl<'a> Cast<'a> {
         }
         cast.volumes_by_handle.remove("");
         cast.claim_names.remove("");
+        for index in 0..cast.attachments.len() {
+            let (volume, _) = cast.place_of(index);
+            cast.attachments_by_volume.entry(volume).or_default().push(index);
+        }
+        for (index, pod) in cast.pods.all.iter().enumerate().filter(|(_, pod)| !pod.node.is_empty()) {
+            for entry in pod.volumes() {
+                if let Some(volume) = cast.volume_behind(pod, entry) {
+                    cast.users.entry((volume, short_name(pod.node))).or_default().push(index);
+                }
+            }
+        }
         cast
+    }
+
+    /// An attachment's volume and node, as keys name them.
+    pub(super) fn place_of(&self, attachment: usize) -> (&'a str, &'a str) {
+        let Attachment { volume, node, .. } = self.attachments[attachment].state;
+        (self.resolve_volume(volume, "", None), short_name(node))
+    }
+
+    /// Oldest first.
+    pub(super) fn attachments_of(
+        &self,
+        volume: &str,
+    ) -> impl DoubleEndedIterator<Item = (usize, &Life<'a, Attachment>)> {
+        self.attachments_by_volume.get(volume).into_iter().flatten().map(|&index| (index, &self.attachments[index]))
+    }
+
+    /// The pods that had a volume on a node through this attachment.
+    pub(super) fn users_of(&self, attachment: usize) -> impl Iterator<Item = &PodLife<'a>> {
+        let life = &self.attachments[attachment];
+        let users = self.users.get(&self.place_of(attachment)).into_iter().flatten().map(|&pod| &self.pods.all[pod]);
+        users.filter(|pod| {
+            life.given_up().is_none_or(|end| pod.start < end.latest())
+                && pod.removed.is_none_or(|removed| removed.latest() >= life.created)
+        })
+    }
+
+    fn is_same_claim(&self, name: &str, one_namespace: &str, other: &str) -> bool {
+        self.context.namesakes.agree(Kind::Claim, name, one_namespace, other)
     }
 
     pub(super) fn pod(&self, index: Option<usize>) -> Option<&PodLife<'a>> {
@@ -89,7 +139,8 @@ impl<'a> Cast<'a> {
         namespace: &str,
         name: &str,
     ) -> impl DoubleEndedIterator<Item = &Life<'a, Claim>> {
-        self.claims.get(name).into_iter().flatten().filter(move |life| same_namespace(&life.meta.namespace, namespace))
+        let namesakes = self.claims.get(name).into_iter().flatten();
+        namesakes.filter(move |life| self.is_same_claim(name, &life.meta.namespace, namespace))
     }
 
     /// The claim that had this name at the time or, failing that, the first to have it later.
@@ -115,10 +166,9 @@ impl<'a> Cast<'a> {
                 &life.meta.uid,
             ];
         }
-        let named = self
-            .claim_names
-            .iter()
-            .filter(|(_, (namespace, name))| *name == subject.claim && same_namespace(namespace, &subject.namespace));
+        let named = self.claim_names.iter().filter(|(_, (namespace, name))| {
+            *name == subject.claim && self.is_same_claim(name, namespace, &subject.namespace)
+        });
         named.max().map_or([&subject.namespace, &subject.claim, ""], |(uid, (namespace, name))| [namespace, name, uid])
     }
 
@@ -128,7 +178,7 @@ impl<'a> Cast<'a> {
             let claiming =
                 self.volumes_by_claim.get(claim).filter(|_| !claim.is_empty())?.iter().map(|name| &self.volumes[name]);
             let is_current = |life: &&Life<Volume>| {
-                same_namespace(&life.state.claim_namespace, namespace) && life.state.phase == "Bound"
+                self.is_same_claim(claim, &life.state.claim_namespace, namespace) && life.state.phase == "Bound"
             };
             claiming.filter(is_current).max_by_key(|life| life.created).map(|life| life.meta.name.as_str())
         })

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use datafusion::arrow::array::RecordBatch;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use mountwatch_proto::record::Body;
 
 use super::coverage::{Coverage, Sources, Watermark};
 use super::groups::{GroupId, Groups};
 use super::intake::{Intake, Item};
+use super::names::Name;
+use super::namesakes::Namesakes;
 use super::packing::{self, Packer};
 use super::rows::{RowId, Rows};
 use super::topology::Topology;
@@ -32,7 +34,12 @@ pub(super) struct Cluster {
     /// How long `dirty` was when it last held none.
     dirty_when_tidy: usize,
     working: BTreeMap<GroupId, Working>,
+    namesakes: Namesakes,
+    /// Scratch space for one fact's names.
+    names: Vec<Name>,
     topology: Topology,
+    /// By node, the groups whose rows would change with its health, however old their facts are.
+    dependents: HashMap<u64, HashSet<GroupId>>,
     /// The topology's nodes and plugins, unless it has changed since.
     node_batches: Option<[RecordBatch; 2]>,
     sources: Sources,
@@ -45,6 +52,7 @@ pub(super) struct Refolded {
     newest: i64,
     pub(super) packed: Packer,
     working: Option<Working>,
+    nodes: Vec<u64>,
 }
 
 impl Cluster {
@@ -56,7 +64,10 @@ impl Cluster {
         match item {
             Item::Source(source) => self.sources.saw(source, time),
             Item::Fact { names, packed } => {
-                let id = self.groups.add(&intake.names[names], time, &intake.packed.bytes[packed]);
+                self.names.clear();
+                intake.names[names].iter().for_each(|&mention| self.namesakes.link(mention, &mut self.names));
+                let id = self.groups.add(&self.names, time, &intake.packed.bytes[packed]);
+                self.dirty.extend(self.namesakes.doubted.drain(..).filter_map(|name| self.groups.named(name)));
                 self.groups.joined.drain(..).for_each(|id| drop(self.working.remove(&id)));
                 self.dirty.push(id);
                 if self.dirty.len() > 4 * self.dirty_when_tidy + 4096 {
@@ -69,11 +80,18 @@ impl Cluster {
 
     fn add_shared(&mut self, time: i64, body: Body) {
         match body {
-            Body::Object(object) => self.topology.add(time, &object),
+            Body::Object(object) => {
+                self.topology.add(time, &object);
+                let changed = self.topology.changed_health.drain(..);
+                self.dirty.extend(changed.filter_map(|node| self.dependents.remove(&node)).flatten());
+            }
             Body::Heartbeat(heartbeat) => self.sources.add_heartbeat(time, heartbeat),
             Body::Gap(gap) => self.sources.add_gap(&self.name, time, gap),
             Body::Rejected(rejected) => self.sources.add_rejected(time, rejected),
             Body::Listing(listing) => {
+                if listing.kind == "Node" {
+                    self.dirty.extend(self.dependents.drain().flat_map(|(_, groups)| groups));
+                }
                 self.topology.add_listing(listing.kind, time);
                 // Whatever was still awaited may be gone.
                 self.dirty.extend(self.working.keys());
@@ -115,14 +133,15 @@ impl Cluster {
     pub(super) fn refold(&self, id: GroupId, is_last: bool, spill: &Spill, settled: &mut Rows) -> Result<Refolded> {
         let packed = self.groups.packed(id, spill)?;
         let (facts, known) = packing::unpack(&packed)?;
-        let context = Context { cluster: &self.name, topology: &self.topology, watermark: self.watermark };
-        let mut folded = fold(facts.iter().collect(), context);
+        let Self { name: cluster, topology, namesakes, watermark, .. } = self;
+        let mut folded = fold(facts.iter().collect(), Context { cluster, topology, namesakes, watermark: *watermark });
         let retracted = folded.rows.remove_known(&known);
         // An episode that a listing ended depends on that listing being the first.
         let newest = self.groups.newest(id).max(folded.last_end);
         let settle_at = Some(newest + SETTLE_AFTER).filter(|&time| self.watermark < time && !folded.has_open_episodes);
         let wake_at = folded.wake_at.into_iter().chain(settle_at).min();
-        let mut refolded = Refolded { retracted, newest, packed: Packer::default(), working: None };
+        let nodes = if is_last { Vec::new() } else { folded.nodes };
+        let mut refolded = Refolded { retracted, newest, packed: Packer::default(), working: None, nodes };
         refolded.packed.retracted(&refolded.retracted)?;
         if is_last {
             settled.append(folded.rows);
@@ -137,6 +156,9 @@ impl Cluster {
 
     pub(super) fn remember(&mut self, id: GroupId, refolded: Refolded) {
         self.groups.append(id, refolded.newest, &refolded.packed.bytes);
+        for node in refolded.nodes {
+            self.dependents.entry(node).or_default().insert(id);
+        }
         match refolded.working {
             Some(working) => self.working.insert(id, working),
             None => self.working.remove(&id),

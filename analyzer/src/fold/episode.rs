@@ -1,46 +1,49 @@
 //! Turns runs into episode rows.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use super::cast::{Cast, driver_of};
 use super::objects::When;
 use super::placing::Placed;
 use super::rows::Episode;
-use super::timeline::{End, Run};
-use super::topology::short_name;
-use super::{Context, Folded};
-use crate::classify::{Depth, Operation, Outcome};
+use super::timeline::{End, Run, STUCK_AFTER};
+use super::{Folded, cause};
+use crate::classify::{Depth, Diagnosis, MULTI_ATTACH, Operation, Outcome};
 use crate::hash::stable_id;
-use crate::time::MINUTE;
+use crate::time::{HOUR, MINUTE};
 
-/// An episode that is unresolved after this long is stuck.
-const STUCK_AFTER: i64 = 5 * MINUTE;
-
-/// How long a failing operation can go unreported: the event spam filter lets one through every
-/// five minutes, and the scheduler updates its events every thirty.
-fn quiet_after(operation: Operation) -> i64 {
-    if operation == Operation::Schedule { 35 * MINUTE } else { 15 * MINUTE }
+/// How long a failing operation can go unreported. The event spam filter lets one through every five minutes, the
+/// scheduler updates its events every thirty, and a wait for a holder has one event, which lasts an hour.
+fn quiet_after(run: &Run) -> i64 {
+    match run.key.operation {
+        _ if run.wait.is_some() => HOUR,
+        Operation::Schedule => 35 * MINUTE,
+        _ => 15 * MINUTE,
+    }
 }
 
 /// One for each run, in their order.
-pub(super) fn write(runs: &[Run], placed: &[Placed], cast: &Cast, context: Context, folded: &mut Folded) {
+pub(super) fn write<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], cast: &Cast, folded: &mut Folded) {
     let mut repeats: HashMap<String, u32> = HashMap::default();
     for run in runs {
-        let mut episode = describe(run, placed, cast, context);
+        let mut episode = describe(run, placed, cast);
         let nth = repeats.entry(episode.id.clone()).and_modify(|nth| *nth += 1).or_default();
         if *nth > 0 {
             episode.id = stable_id(&[&episode.id, &run.start.to_string()]);
         }
-        judge(run, placed, context.watermark, &mut episode, folded);
-        explain(run, runs, placed, cast, context, &mut episode);
+        diagnose(run, placed, cast, &mut episode);
+        judge(run, placed, cast.context.watermark, &mut episode, folded);
+        explain(run, placed, cast, &mut episode);
         folded.rows.episodes.push(episode);
     }
 }
 
 /// Who and where, as of the run's start.
-fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Episode {
-    let key = run.key;
-    let members = || run.members.iter().map(|&index| &placed[index]);
+fn describe(run: &Run, placed: &[Placed], cast: &Cast) -> Episode {
+    let (key, context) = (run.key, cast.context);
+    let members = || run.members.iter().chain(&run.excused).map(|&index| &placed[index]);
     let first_of =
         |field: for<'p> fn(&'p Placed) -> &'p str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
     let either =
@@ -79,13 +82,16 @@ fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Epis
         either(&[attachment.map_or("", |it| &it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
     let (node, traits) = if has_node { context.topology.node_at(node, run.start) } else { Default::default() };
 
-    let pod_identity =
-        cast.pod(key.pod).map(|it| either(&[it.uid, &format!("{}/{}", it.namespace, it.name)])).unwrap_or_default();
+    let pod_identity = run
+        .wait
+        .map_or(cast.pod(key.pod), |_| pod)
+        .map(|it| either(&[it.uid, &format!("{}/{}", it.namespace, it.name)]))
+        .unwrap_or_default();
     let id = match attachment.filter(|it| !it.meta.uid.is_empty()) {
         Some(life) => stable_id(&[context.cluster, key.operation.word(), &life.meta.uid]),
         None => stable_id(&[
             context.cluster,
-            key.operation.word(),
+            run.wait.map_or(key.operation.word(), |_| "wait"),
             &pod_identity,
             key.volume,
             key.node,
@@ -118,40 +124,36 @@ fn describe(run: &Run, placed: &[Placed], cast: &Cast, context: Context) -> Epis
     }
 }
 
-/// The failures that count: symptoms only where nothing deeper is known.
-fn counted<'p, 'a>(run: &Run, placed: &'p [Placed<'a>]) -> Vec<&'p Placed<'a>> {
-    let mut failures: Vec<_> =
-        run.members.iter().map(|&index| &placed[index]).filter(|it| it.outcome() == Outcome::Failure).collect();
-    if failures.iter().any(|it| it.reading.depth() > Some(Depth::Symptom)) {
-        failures.retain(|it| it.reading.depth() > Some(Depth::Symptom));
-    } else if !failures.iter().any(|it| it.is_wait())
-        && (run.attachment.is_some() || matches!(run.end, Some(End::Success(_))))
-    {
-        // The kubelet complains that a volume is not attached yet during healthy attaches too.
-        failures.clear();
+/// How often it failed, and why.
+fn diagnose<'a>(run: &Run<'a>, placed: &[Placed<'a>], cast: &Cast, episode: &mut Episode) {
+    if let Some(wait) = run.wait {
+        // Where the holder can be seen, so can the end of a handover. A paste is all that there will ever be.
+        let may_be_brief =
+            run.end.is_none() && wait.holder.is_some() && cast.context.watermark < run.start + STUCK_AFTER;
+        if wait.was_brief || may_be_brief {
+            return;
+        }
     }
-    failures
-}
-
-/// How it went.
-fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
-    let failures = counted(run, placed);
+    let failures = cause::counted(run, placed);
     let mut tallies: HashMap<u64, u64> = HashMap::default();
     failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
     episode.failures = tallies.into_values().max().unwrap_or(0);
-    let telling = failures.iter().max_by_key(|it| {
-        let reading = &it.reading;
-        (reading.depth(), reading.cause() != Some("unknown"), !it.is_wait(), it.time, it.sighting.source)
-    });
-    if let Some(Placed { reading, sighting, .. }) = telling {
+    if let Some(Placed { reading, sighting, .. }) = cause::telling(run, &failures, placed, cast) {
         (episode.diagnosis, episode.message) = (reading.diagnosis.clone(), (*sighting.message).to_owned());
+    } else if run.wait.is_some_and(|wait| wait.is_held) {
+        // Kubernetes has reported it once, in an event that has expired or was dropped.
+        (episode.failures, episode.diagnosis) =
+            (1, Some(Arc::new(Diagnosis::without_text(MULTI_ATTACH, Depth::Specific))));
     }
     episode.backoff_micros = failures
         .iter()
         .filter(|it| it.sighting.backoff_micros.is_some())
         .max_by_key(|it| it.time)
         .and_then(|it| it.sighting.backoff_micros);
+}
 
+/// How it went.
+fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
     let last_try = run
         .members
         .iter()
@@ -170,22 +172,24 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
     });
     let is_end_seen = matches!(run.end.map(End::when), Some(When::At(_)));
     (episode.ended_at, episode.last_seen_at) = (ended, ended.filter(|_| is_end_seen).unwrap_or(last_seen));
-    if let Some(End::Success(When::At(time))) = run.end.filter(|_| run.start_is_known || episode.failures > 0) {
+    let is_timed = run.wait.is_none() && (run.start_is_known || episode.failures > 0);
+    if let Some(End::Success(When::At(time))) = run.end.filter(|_| is_timed) {
         episode.duration_micros = Some((time - run.start).max(0));
     }
-    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run.key.operation));
+    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run));
     let is_alive = run.is_awaited || watermark < quiet_at;
     episode.state = match (run.end, episode.failures > 0) {
         (Some(End::Success(_)), false) => "succeeded",
         (Some(End::Success(_)), true) => "recovered",
         (Some(End::Abandoned(_)), _) => "abandoned",
-        (None, true) if is_alive => "failing",
-        (None, false) if is_alive => "pending",
+        (None, true) if is_alive && episode.diagnosis.is_some() => "failing",
+        (None, _) if is_alive => "pending",
         (None, _) => "unknown",
     };
     let unresolved_until = match run.end.map(End::when) {
         Some(When::At(time)) => time,
         None if run.is_awaited || (is_alive && episode.failures > 0) => watermark,
+        None if run.wait.is_some() && episode.failures > 0 => watermark.min(quiet_at),
         _ => last_seen,
     };
     episode.stuck = unresolved_until >= stuck_at;
@@ -201,19 +205,15 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
 }
 
 /// Facts from elsewhere in the input that bear on a failure.
-fn explain(run: &Run, runs: &[Run], placed: &[Placed], cast: &Cast, context: Context, episode: &mut Episode) {
+fn explain(run: &Run, placed: &[Placed], cast: &Cast, episode: &mut Episode) {
     let Some(cause) = episode.diagnosis.as_ref().map(|it| it.cause.clone()) else { return };
     let mut notes = Vec::new();
     let zone = &episode.traits.zone;
     if !zone.is_empty() && !episode.volume_zone.is_empty() && !episode.volume_zone.split(',').any(|it| it == zone) {
         notes.push(format!("the volume is in {}, the node in {zone}", episode.volume_zone));
     }
-    if cause == "multi_attach" {
-        episode.held_by = holder(run, runs, placed, cast, &episode.message).to_owned();
-        notes.extend((!episode.held_by.is_empty()).then(|| format!("the volume is attached to {}", episode.held_by)));
-    }
     if let Some(limit) =
-        context.topology.attach_limit(&episode.node, &episode.driver).filter(|_| cause == "attach_limit")
+        cast.context.topology.attach_limit(&episode.node, &episode.driver).filter(|_| cause == "attach_limit")
     {
         notes.push(format!("the driver tells the scheduler that the node takes {limit} volumes"));
     }
@@ -235,30 +235,4 @@ fn explain(run: &Run, runs: &[Run], placed: &[Placed], cast: &Cast, context: Con
         ));
     }
     episode.note = notes.join("; ");
-}
-
-/// The other node that had the volume when this run began.
-fn holder<'a>(run: &Run, runs: &[Run<'a>], placed: &[Placed<'a>], cast: &Cast<'a>, message: &'a str) -> &'a str {
-    let is_elsewhere = |node: &&str| !node.is_empty() && short_name(node) != run.key.node;
-    let attachments = cast
-        .attachments
-        .iter()
-        .filter(|life| life.state.volume == run.key.volume && life.first(|it| it.attached).is_some());
-    let held =
-        attachments.filter(|life| life.created <= run.start && life.gone.is_none_or(|gone| gone.latest() >= run.start));
-    let word_after =
-        |phrase: &str| message.split_once(phrase)?.1.split([' ', ',', ')', '"']).find(|word| !word.is_empty());
-    let of_named_pod =
-        || cast.pods.all.iter().rfind(|pod| Some(pod.name) == word_after("used by pod(s) ")).map(|pod| pod.node);
-    let last_attached = || {
-        let earlier = runs.iter().filter(|other| {
-            other.key.volume == run.key.volume && other.key.operation == Operation::Attach && other.start <= run.start
-        });
-        let other =
-            earlier.filter(|other| matches!(other.end, Some(End::Success(_)))).max_by_key(|other| other.start)?;
-        Some(placed[*other.members.first()?].node)
-    };
-    let by_attachment = held.map(|life| life.state.node.as_str()).rfind(is_elsewhere);
-    let by_message = || word_after("attached to node").or_else(of_named_pod).filter(is_elsewhere);
-    by_attachment.or_else(by_message).or_else(|| last_attached().filter(is_elsewhere)).unwrap_or("")
 }

@@ -41,7 +41,7 @@ impl Groups {
     pub(super) fn add(&mut self, names: &[Name], time: i64, packed: &[u8]) -> GroupId {
         let (mut target, mut has_new_name) = (None, false);
         for name in names {
-            match (self.by_name.get(name).copied().map(|id| self.root(id)), target) {
+            match (self.named(*name), target) {
                 (Some(found), Some(other)) if found != other => target = Some(self.join(found, other)),
                 (Some(found), _) => target = Some(found),
                 (None, _) => has_new_name = true,
@@ -64,6 +64,10 @@ impl Groups {
         if !packed.is_empty() {
             self.in_memory.entry(id).or_default().packed.extend_from_slice(packed);
         }
+    }
+
+    pub(super) fn named(&mut self, name: Name) -> Option<GroupId> {
+        self.by_name.get(&name).copied().map(|id| self.root(id))
     }
 
     /// Shortens the path as it goes, so that none grows long.

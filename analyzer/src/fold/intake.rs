@@ -7,7 +7,7 @@ use mountwatch_proto::{Object, Record, object::State, record::Body};
 use prost::Message as _;
 
 use super::message::Message;
-use super::names::{self, Name};
+use super::names::{self, Mention};
 use super::packing::Packer;
 use crate::classify::Rules;
 use crate::time;
@@ -28,7 +28,7 @@ pub(super) enum Item {
 pub(super) struct Intake<'c> {
     /// Each with its cluster and time.
     pub(super) items: Vec<(&'c str, i64, Item)>,
-    pub(super) names: Vec<Name>,
+    pub(super) names: Vec<Mention>,
     pub(super) packed: Packer,
 }
 
@@ -120,6 +120,9 @@ fn as_of(mut record: Record, at: i64) -> Option<Record> {
             match &mut object.state {
                 Some(State::Pod(pod)) if pod.started_micros > Some(at) => {
                     (pod.started, pod.started_micros, pod.phase) = (false, None, "Pending".to_owned())
+                }
+                Some(State::Node(node)) if node.ready_since_micros > Some(at) => {
+                    (node.ready, node.ready_since_micros, node.taints) = Default::default()
                 }
                 Some(State::Attachment(attachment)) => {
                     attachment.attach_error.take_if(|error| error.time_micros > Some(at));

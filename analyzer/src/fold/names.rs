@@ -1,9 +1,9 @@
 //! The names by which facts refer to the same pod, claim or volume.
 //!
-//! Sharing a group is always safe. So namespaces, which many sources omit, are left out, and a short
-//! hash stands for the name.
+//! Sharing a group is always safe, only slow, so a short hash stands for a name.
 
 use mountwatch_proto::{Object, object::State};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::fact::Source;
 use super::message::Message;
@@ -14,55 +14,77 @@ use crate::time::MINUTE;
 pub(super) type Name = u32;
 
 #[derive(Clone, Copy)]
-enum Kind {
+pub(super) enum Kind {
     Pod,
     Claim,
     Storage,
     Unnamed,
 }
 
-fn add(names: &mut Vec<Name>, kind: Kind, texts: &[&str]) {
-    let given = texts.iter().filter(|text| !text.is_empty());
-    names.extend(given.map(|text| xxhash_rust::xxh3::xxh3_64_with_seed(text.as_bytes(), kind as u64) as Name));
+#[derive(Clone, Copy)]
+pub(super) enum Mention {
+    /// Means one thing in the whole cluster.
+    Global(Name),
+    /// A pod's or claim's name, which every namespace may use, and what the fact has to tell it from the others.
+    Local { name: u64, namespace: Option<u32>, uid: Option<Name> },
 }
 
-pub(super) fn of_message(Message { time, reading, sighting, .. }: &Message, names: &mut Vec<Name>) {
-    let Reading { subject, operation, diagnosis, .. } = reading;
-    // In a mount, "data" or "config" is one pod's own word for a volume.
-    let is_global = !subject.names_pod() || !subject.handle.is_empty() || !operation.is_some_and(Operation::is_on_node);
-    let volume = if is_global || subject.volume.starts_with("pvc-") { subject.volume.as_str() } else { "" };
-    add(names, Kind::Pod, &[&subject.pod, &subject.pod_uid]);
-    add(names, Kind::Claim, &[&subject.claim, &subject.claim_uid]);
-    add(names, Kind::Storage, &[volume, short_handle(&subject.handle), &subject.attachment]);
+pub(super) fn hash(kind: Kind, text: &str) -> u64 {
+    xxh3_64_with_seed(text.as_bytes(), kind as u64)
+}
+
+fn add_global(mentions: &mut Vec<Mention>, kind: Kind, texts: &[&str]) {
+    let given = texts.iter().filter(|text| !text.is_empty());
+    mentions.extend(given.map(|text| Mention::Global(hash(kind, text) as Name)));
+}
+
+fn add_local(mentions: &mut Vec<Mention>, kind: Kind, namespace: &str, name: &str, uid: &str) {
+    add_global(mentions, kind, &[uid]);
+    let short = |text| comparable(text).map(|text| hash(kind, text) as u32);
+    let local = |name| Mention::Local { name: hash(kind, name), namespace: short(namespace), uid: short(uid) };
+    mentions.extend(comparable(name).map(local));
+}
+
+/// The volume that a message names, unless that may be "data" or "config": one pod's own word for it.
+pub(super) fn global_volume(Reading { subject, operation, .. }: &Reading) -> &str {
+    let is_local = subject.is_pod_scoped || (subject.names_pod() && operation.is_some_and(Operation::is_on_node));
+    if is_local && !subject.volume.starts_with("pvc-") { "" } else { &subject.volume }
+}
+
+pub(super) fn of_message(Message { time, reading, sighting, .. }: &Message, mentions: &mut Vec<Mention>) {
+    let Reading { subject, diagnosis, .. } = reading;
+    add_local(mentions, Kind::Pod, &subject.namespace, &subject.pod, &subject.pod_uid);
+    add_local(mentions, Kind::Claim, &subject.namespace, &subject.claim, &subject.claim_uid);
+    add_global(mentions, Kind::Storage, &[global_volume(reading), short_handle(&subject.handle), &subject.attachment]);
     if subject.is_empty() {
         let text = diagnosis.as_ref().map_or(&*sighting.message, |it| &it.signature);
         // A kubelet logs some lines at every retry of every pod. They start no episode, so they need not
         // be one group, which would grow for ever and be folded again at every evaluation.
         let goes_by_minute = sighting.source == Source::Log && reading.depth() != Some(Depth::Symptom);
         // A line of any role has this name, since a copy that lacks the header has another role.
-        names.extend(goes_by_minute.then(|| hash_of((text, time / MINUTE)) as Name));
+        mentions.extend(goes_by_minute.then(|| Mention::Global(hash_of((text, time / MINUTE)) as Name)));
         if !goes_by_minute || reading.role != Role::Step {
-            add(names, Kind::Unnamed, &[text]);
+            add_global(mentions, Kind::Unnamed, &[text]);
         }
     }
 }
 
-pub(super) fn of_object(object: &Object, names: &mut Vec<Name>) {
-    match &object.state {
+pub(super) fn of_object(Object { namespace, name, uid, state, .. }: &Object, mentions: &mut Vec<Mention>) {
+    match state {
         Some(State::Pod(pod)) => {
-            add(names, Kind::Pod, &[&object.name, &object.uid]);
-            pod.volumes.iter().for_each(|volume| add(names, Kind::Claim, &[&volume.claim]));
+            add_local(mentions, Kind::Pod, namespace, name, uid);
+            pod.volumes.iter().for_each(|volume| add_local(mentions, Kind::Claim, namespace, &volume.claim, ""));
         }
         Some(State::Claim(claim)) => {
-            add(names, Kind::Claim, &[&object.name, &object.uid]);
-            add(names, Kind::Storage, &[&claim.volume]);
+            add_local(mentions, Kind::Claim, namespace, name, uid);
+            add_global(mentions, Kind::Storage, &[&claim.volume]);
         }
         Some(State::Volume(volume)) => {
-            add(names, Kind::Storage, &[&object.name, short_handle(&volume.handle)]);
-            add(names, Kind::Claim, &[&volume.claim_name]);
+            add_global(mentions, Kind::Storage, &[name, short_handle(&volume.handle)]);
+            add_local(mentions, Kind::Claim, &volume.claim_namespace, &volume.claim_name, "");
         }
         Some(State::Attachment(attachment)) => {
-            add(names, Kind::Storage, &[&object.name, short_handle(&attachment.volume)]);
+            add_global(mentions, Kind::Storage, &[name, short_handle(&attachment.volume)]);
         }
         _ => {}
     }

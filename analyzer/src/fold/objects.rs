@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use mountwatch_proto::{Object, object::State};
 
 use super::fact::{Content, Fact};
+use super::names::Kind;
+use super::namesakes::Namesakes;
 use super::topology::Topology;
 
 /// When something happened, if it is known to have happened.
@@ -86,9 +88,12 @@ fn life<'a, T>(versions: Vec<(i64, &'a Object, &'a T)>, kind: &str, topology: &T
 }
 
 /// A table's row adds nothing to the same object in full.
-pub(super) fn prefer_identified<T>(mut lives: Vec<Life<'_, T>>) -> Vec<Life<'_, T>> {
-    let identified: foldhash::HashSet<_> =
-        lives.iter().filter(|life| !life.meta.uid.is_empty()).map(|life| &life.meta.name).collect();
-    lives.retain(|life| !life.meta.uid.is_empty() || !identified.contains(&life.meta.name));
+pub(super) fn prefer_identified<'a, T>(mut lives: Vec<Life<'a, T>>, namesakes: &Namesakes) -> Vec<Life<'a, T>> {
+    let identified: Vec<_> = lives.iter().map(|life| life.meta).filter(|meta| !meta.uid.is_empty()).collect();
+    // Of the kinds that come here, only claims have a namespace.
+    let is_same = |row: &Object, full: &Object| {
+        row.name == full.name && namesakes.agree(Kind::Claim, &row.name, &row.namespace, &full.namespace)
+    };
+    lives.retain(|life| !life.meta.uid.is_empty() || !identified.iter().any(|full| is_same(life.meta, full)));
     lives
 }

@@ -20,7 +20,7 @@ pub(super) fn rows(
 ) -> Vec<Observation> {
     let mut owners: Vec<Option<&Episode>> = vec![None; placed.len()];
     for (run, episode) in runs.iter().zip(episodes) {
-        run.members.iter().for_each(|&index| owners[index] = owners[index].or(Some(episode)));
+        run.members.iter().chain(&run.excused).for_each(|&index| owners[index] = owners[index].or(Some(episode)));
         discount_echoes(run, placed);
     }
     let mut latest: Option<([Option<&str>; 6], Arc<Whereabouts>)> = None;
@@ -31,7 +31,7 @@ pub(super) fn rows(
             pod.map_or(item.claim[0], |pod| pod.namespace),
             pod.map_or("", |pod| pod.name),
             item.node,
-            episode.filter(|_| item.is_wait()).map_or(item.volume, |it| &it.volume),
+            episode.filter(|_| item.is_timeout()).map_or(item.volume, |it| &it.volume),
             episode.map_or("", |it| &it.id),
         ];
         latest.take_if(|(known, _)| *known != names.map(comparable));
@@ -40,6 +40,7 @@ pub(super) fn rows(
             (names.map(comparable), Arc::new(Whereabouts { cluster, namespace, pod, node, volume, episode }))
         });
         Observation {
+            fact_id: item.fact_id,
             time: item.time,
             source: item.sighting.source.word(),
             whereabouts: whereabouts.clone(),
@@ -59,7 +60,7 @@ fn discount_echoes(run: &Run, placed: &mut [Placed]) {
         return;
     }
     let class =
-        |it: &Placed| (it.sighting.source, it.outcome(), it.is_wait(), it.reading.depth() == Some(Depth::Symptom));
+        |it: &Placed| (it.sighting.source, it.outcome(), it.is_timeout(), it.reading.depth() == Some(Depth::Symptom));
     let mut totals: BTreeMap<_, u64> = BTreeMap::new();
     run.members
         .iter()

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::cast::Cast;
 use super::fact::{Fact, Sighting, Source};
-use crate::classify::{Operation, Outcome, Reading, Role};
+use crate::classify::{Depth, Operation, Outcome, Reading, Role};
 use crate::hash::hash_of;
 use crate::time::SECOND;
 
@@ -14,6 +14,7 @@ const AGGREGATE_PREFIX: &str = "(combined from similar events)";
 
 pub(super) struct Placed<'a> {
     pub(super) time: i64,
+    pub(super) fact_id: u64,
     /// The earliest occurrence that this message stands for.
     pub(super) since: i64,
     pub(super) reading: &'a Arc<Reading>,
@@ -44,8 +45,18 @@ impl Placed<'_> {
     }
 
     /// The kubelet gave up waiting for a pod's volumes, and says no more than that.
-    pub(super) fn is_wait(&self) -> bool {
+    pub(super) fn is_timeout(&self) -> bool {
         self.reading.cause() == Some("mount_timeout")
+    }
+
+    /// It says what went wrong, where a symptom says only that something did.
+    pub(super) fn has_cause(&self) -> bool {
+        self.reading.depth() > Some(Depth::Symptom)
+    }
+
+    /// A printed age is cut short, so the message may be older than its time.
+    pub(super) fn earliest(&self) -> i64 {
+        self.time - self.sighting.time_error
     }
 }
 
@@ -61,7 +72,7 @@ pub(super) fn place<'a>(facts: &[&'a Fact], cast: &Cast<'a>) -> Vec<Placed<'a>> 
 fn resolve<'a>(fact: &'a Fact, cast: &Cast<'a>) -> Option<Placed<'a>> {
     let (reading, sighting) = fact.message()?;
     let (time, subject) = (fact.time, &reading.subject);
-    let pod = subject.names_pod().then(|| cast.pods.find(subject, time)).flatten();
+    let pod = subject.names_pod().then(|| cast.pods.find(reading, time)).flatten();
     let attachment = cast.attachment_named(&subject.attachment);
     let claim = cast.claim_of(subject, time);
     let names = [attachment.map(|it| &it.volume), Some(&subject.volume), subject.waiting_for.first()];
@@ -78,17 +89,20 @@ fn resolve<'a>(fact: &'a Fact, cast: &Cast<'a>) -> Option<Placed<'a>> {
         Some(sighting.host),
     ];
     // Each pod that shares a volume gets its own copy of an attach event.
+    // Ties between tallies go by this hash, so it must not depend on which other pods are in the group.
+    let reporter = cast.pod(pod).map(|it| (it.uid, it.namespace, it.name, it.start));
     let tally = match sighting.source {
-        Source::Event => hash_of((sighting.source, sighting.origin.is_empty(), &reading.reason, pod)),
+        Source::Event => hash_of((sighting.source, sighting.origin.is_empty(), &reading.reason, reporter)),
         _ => hash_of((
             sighting.source,
             sighting.origin.split(':').next(),
             &reading.reason,
-            pod.filter(|_| !reading.reason.is_empty()),
+            reporter.filter(|_| !reading.reason.is_empty()),
         )),
     };
     Some(Placed {
         time,
+        fact_id: fact.id,
         since: time,
         reading,
         sighting,

@@ -2,12 +2,15 @@
 //! StatefulSet reuses its names.
 
 use foldhash::HashMap;
-use mountwatch_proto::{Pod, PodVolume, object::State};
+use mountwatch_proto::{Pod, PodVolume, Volume, object::State};
 
+use super::Context;
 use super::fact::Fact;
+use super::names::{Kind, global_volume};
+use super::namesakes::Namesakes;
 use super::objects::{Life, When, lives};
-use super::topology::{Topology, short_name};
-use crate::classify::{Milestone, Subject};
+use super::topology::short_name;
+use crate::classify::{Milestone, Reading, Subject};
 use crate::time::MINUTE;
 
 #[derive(Default)]
@@ -22,7 +25,12 @@ pub(super) struct PodLife<'a> {
     pub(super) scheduled: Option<When>,
     /// When all its volumes were mounted.
     pub(super) ready: Option<When>,
+    /// `ready` may come long after that: a status counts the image pull in, and an event may be of a restart.
+    pub(super) is_ready_rough: bool,
+    /// When it stopped wanting its volumes.
     pub(super) gone: Option<When>,
+    /// When it was out of the API or finished, which is what Kubernetes waits for before it detaches.
+    pub(super) removed: Option<When>,
     /// The kubelet would have said when it became ready.
     pub(super) reports_sandbox: bool,
     last_named: i64,
@@ -70,29 +78,47 @@ impl<'a> PodLife<'a> {
             states().filter_map(|it| time(it)).filter(|&it| crate::time::is_plausible(it)).min().map(When::At)
         };
         self.scheduled = self.scheduled.or(exact(|it| it.scheduled_micros)).or(life.first(|it| !it.node.is_empty()));
-        self.ready = self.ready.or(exact(|it| it.started_micros)).or(life.first(|it| it.started));
+        if self.ready.is_none() {
+            let seen = life.first(|it| it.started);
+            self.ready = exact(|it| it.started_micros).or(seen);
+            // Whoever watched the pod start would have seen its pull. For an older pod, that event has expired.
+            self.is_ready_rough = matches!(seen, Some(When::By(_)));
+        }
+        let finished = life.first(|it| ["Succeeded", "Failed"].contains(&it.phase.as_str()));
+        self.removed = self.removed.or(finished).or(life.gone);
         self.gone = self.gone.or(life.given_up()).or(life.first(|it| it.phase == "Failed"));
         self.reports_sandbox |= states().any(|state| state.reports_sandbox);
     }
+
+    /// Takes the earliest message that shows the kubelet past the pod's volumes.
+    fn learn_past_volumes(&mut self, sign: When) {
+        match self.ready {
+            // A description is dated at the pod's start, so it does not say by when.
+            Some(When::By(time)) if time <= self.start => self.ready = Some(sign),
+            Some(status) if status.latest() < sign.latest() => {}
+            status => {
+                self.is_ready_rough &= matches!(status, Some(When::By(_)));
+                self.ready = Some(sign);
+            }
+        }
+    }
 }
 
-pub(super) fn same_namespace(one: &str, other: &str) -> bool {
-    one == other || one.is_empty() || other.is_empty()
-}
-
-#[derive(Default)]
 pub(super) struct Pods<'a> {
     pub(super) all: Vec<PodLife<'a>>,
     by_uid: HashMap<&'a str, usize>,
     /// In order of start.
     by_name: HashMap<&'a str, Vec<usize>>,
+    namesakes: &'a Namesakes,
+    volumes: HashMap<&'a str, &'a Volume>,
 }
 
 impl<'a> Pods<'a> {
-    pub(super) fn new(facts: &[&'a Fact], topology: &Topology) -> Self {
-        let mut pods = Self::default();
+    pub(super) fn new(facts: &[&'a Fact], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume>) -> Self {
+        let (by_uid, by_name) = Default::default();
+        let mut pods = Self { all: Vec::new(), by_uid, by_name, namesakes: context.namesakes, volumes };
         let recorded =
-            lives(facts, "Pod", topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
+            lives(facts, "Pod", context.topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
         let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
         let messages = || {
             let all = facts.iter().filter_map(|fact| Some((fact.time, fact.message()?)));
@@ -114,9 +140,10 @@ impl<'a> Pods<'a> {
         }
         pods.index_names();
         described.into_iter().for_each(|life| pods.add_described(life));
+        let mut past_volumes = Vec::new();
         for (time, (reading, sighting)) in messages() {
             let subject = &reading.subject;
-            let index = pods.find(subject, time).unwrap_or_else(|| pods.add_named(&subject.pod, sighting.first_time));
+            let index = pods.find(reading, time).unwrap_or_else(|| pods.add_named(&subject.pod, sighting.first_time));
             let pod = &mut pods.all[index];
             pod.learn(&subject.namespace, "", &subject.node);
             // An age is cut short, and so shows a time only roughly.
@@ -124,19 +151,16 @@ impl<'a> Pods<'a> {
                 if sighting.time_error > 0 { When::By(sighting.first_time) } else { When::At(sighting.first_time) };
             match reading.milestone {
                 Some(Milestone::Scheduled) => pod.scheduled = Some(pod.scheduled.map_or(when, |known| known.min(when))),
-                Some(Milestone::PastVolumes)
-                    if pod.ready.is_none_or(|known| matches!(known, When::By(_)) || when < known) =>
-                {
-                    pod.ready = Some(
-                        pod.ready.filter(|known| pod.spec.is_none() && known.latest() < when.latest()).unwrap_or(when),
-                    );
-                }
-                _ => {}
+                Some(Milestone::PastVolumes) => past_volumes.push((index, when)),
+                None => {}
             }
         }
+        past_volumes.sort_by_key(|&(index, when)| (index, when.latest(), when));
+        past_volumes.dedup_by_key(|(index, _)| *index);
+        past_volumes.into_iter().for_each(|(index, when)| pods.all[index].learn_past_volumes(when));
         // A log's host may be named differently from its node, so it comes last.
         for (time, (reading, sighting)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
-            if let Some(index) = pods.find(&reading.subject, time) {
+            if let Some(index) = pods.find(reading, time) {
                 pods.all[index].learn("", "", sighting.host);
             }
         }
@@ -173,7 +197,7 @@ impl<'a> Pods<'a> {
                 || life.state.node.is_empty()
                 || short_name(pod.node) == short_name(&life.state.node);
             let is_table_row = life.state.volumes.is_empty() || pod.spec.is_some_and(|spec| spec.volumes.is_empty());
-            same_namespace(pod.namespace, &life.meta.namespace)
+            self.may_be(pod, &life.meta.namespace)
                 && same_node
                 && (is_table_row || pod.last_named >= life.created - MINUTE)
         };
@@ -181,6 +205,8 @@ impl<'a> Pods<'a> {
         let known = namesakes.copied().find(|&index| fits(&self.all[index]));
         let index = known.unwrap_or_else(|| self.add_named(&life.meta.name, life.created));
         self.all[index].learn_from(life);
+        // It may have turned out to be older than was thought.
+        self.by_name.entry(&life.meta.name).or_default().sort_by_key(|&index| self.all[index].start);
     }
 
     fn retire_replaced(&mut self) {
@@ -189,23 +215,38 @@ impl<'a> Pods<'a> {
             for &index in namesakes.iter().rev() {
                 let pod = &mut self.all[index];
                 let successor = next_start.insert(pod.namespace, pod.start).filter(|&start| start > pod.start);
-                pod.gone = pod.gone.or(successor.filter(|_| !pod.namespace.is_empty()).map(When::By));
+                let replaced = successor.filter(|_| !pod.namespace.is_empty()).map(When::By);
+                (pod.gone, pod.removed) = (pod.gone.or(replaced), pod.removed.or(replaced));
             }
         }
     }
 
+    /// Whether the pod's name and this namespace, which may be unknown, can mean the pod.
+    pub(super) fn may_be(&self, pod: &PodLife, namespace: &str) -> bool {
+        if pod.namespace.is_empty() && !pod.uid.is_empty() {
+            return !self.namesakes.is_ambiguous(Kind::Pod, pod.name);
+        }
+        self.namesakes.agree(Kind::Pod, pod.name, pod.namespace, namespace)
+    }
+
     /// The pod that a message at this time is about.
-    pub(super) fn find(&self, subject: &Subject, time: i64) -> Option<usize> {
+    pub(super) fn find(&self, reading: &Reading, time: i64) -> Option<usize> {
+        let subject = &reading.subject;
         if !subject.pod_uid.is_empty() {
             return self.by_uid.get(subject.pod_uid.as_str()).copied();
         }
         let namesakes = self.by_name.get(subject.pod.as_str())?;
         let (earlier, later) = namesakes.split_at(namesakes.partition_point(|&index| self.all[index].start <= time));
-        earlier
-            .iter()
-            .rev()
-            .chain(later)
-            .copied()
-            .find(|&index| same_namespace(self.all[index].namespace, &subject.namespace))
+        let nearest = || earlier.iter().rev().chain(later).copied();
+        // Of many pods with this name, one has the claim to the volume that the message names.
+        let by_volume =
+            self.volumes.get(global_volume(reading)).filter(|_| subject.namespace.is_empty()).and_then(|volume| {
+                nearest().find(|&index| {
+                    let pod = &self.all[index];
+                    pod.namespace == volume.claim_namespace
+                        && pod.volumes().iter().any(|entry| !entry.claim.is_empty() && entry.claim == volume.claim_name)
+                })
+            });
+        by_volume.or_else(|| nearest().find(|&index| self.may_be(&self.all[index], &subject.namespace)))
     }
 }

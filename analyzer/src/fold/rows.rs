@@ -49,6 +49,10 @@ pub(crate) struct Episode {
     pub(super) message: String,
     pub(super) note: String,
     pub(super) held_by: String,
+    pub(super) holder_state: &'static str,
+    pub(super) next_step: String,
+    pub(super) blocked_by: String,
+    pub(super) root_cause: String,
     pub(super) driver: String,
     pub(super) driver_version: String,
     pub(super) storage_class: String,
@@ -59,6 +63,8 @@ pub(crate) struct Episode {
 
 #[derive(Debug, Hash)]
 pub(crate) struct Observation {
+    /// In no column. Two tries in one second read alike, and their rows must be told apart.
+    pub(super) fact_id: u64,
     pub(super) time: i64,
     pub(super) source: &'static str,
     pub(super) whereabouts: Arc<Whereabouts>,
@@ -110,6 +116,16 @@ pub(crate) struct PluginRow {
     pub(super) version: String,
     pub(super) valid_from: i64,
     pub(super) valid_to: Option<i64>,
+}
+
+impl Episode {
+    pub(super) fn cause(&self) -> Option<&str> {
+        self.diagnosis.as_ref().map(|it| it.cause.as_str())
+    }
+
+    pub(super) fn add_note(&mut self, note: &str) {
+        self.note.extend([if self.note.is_empty() { "" } else { "; " }, note]);
+    }
 }
 
 /// The rest of a diagnosis follows from the message, which is hashed beside it.

@@ -2,62 +2,92 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-
 use super::cast::Cast;
 use super::fact::Source;
+use super::handover;
 use super::objects::When;
 use super::placing::Placed;
-use super::pods::PodLife;
 use super::timeline::{self, End, Key, Run};
 use super::topology::short_name;
-use crate::classify::Operation::{self, *};
+use crate::classify::Operation::*;
 use crate::time::{MINUTE, SECOND};
 
-/// All runs but those that a wait alone makes.
+/// What is known of one key.
+pub(super) struct Material<'a> {
+    pub(super) key: Key<'a>,
+    /// Its messages.
+    pub(super) members: Vec<usize>,
+    /// Its VolumeAttachments, each with the time that the operation began.
+    pub(super) attachments: Vec<(usize, i64)>,
+    /// The pods that need the volume on the node.
+    pub(super) users: Vec<usize>,
+}
+
+/// The runs that messages and VolumeAttachments show, but for those that a timeout alone makes.
 pub(super) fn cut<'a>(placed: &[Placed<'a>], cast: &Cast<'a>) -> Vec<Run<'a>> {
-    // Per key, its messages and its VolumeAttachments.
     let mut keys = BTreeMap::new();
-    let without_any = |key| (key, Vec::new(), Vec::new());
-    for (index, item) in placed.iter().enumerate().filter(|(_, item)| !item.is_wait()) {
-        let key = key_of(item);
-        keys.entry(key.order()).or_insert_with(|| without_any(key)).1.push(index);
+    let empty = |key| Material { key, members: Vec::new(), attachments: Vec::new(), users: Vec::new() };
+    macro_rules! material {
+        ($key:expr) => {{
+            let key = $key;
+            keys.entry(key.order()).or_insert_with(|| empty(key))
+        }};
+    }
+    let on_node = |operation, (volume, node)| Key { volume, node, ..Key::of(operation) };
+    for (index, item) in placed.iter().enumerate().filter(|(_, item)| !item.is_timeout()) {
+        material!(key_of(item)).members.push(index);
     }
     for (index, life) in cast.attachments.iter().enumerate() {
-        let (volume, node) = (cast.resolve_volume(&life.state.volume, "", None), short_name(&life.state.node));
-        for operation in [Some(Attach), life.deleting.map(|_| Detach)].into_iter().flatten() {
-            let key = Key { volume, node, ..Key::of(operation) };
-            keys.entry(key.order()).or_insert_with(|| without_any(key)).2.push(index);
-        }
+        material!(on_node(Attach, cast.place_of(index))).attachments.push((index, life.created));
     }
-    let users = users_of_volumes(cast);
-    let mut runs = Vec::new();
-    for (key, members, attachments) in keys.into_values() {
-        let ending = |run: &Run| ending(run, cast);
-        if attachments.is_empty() {
-            runs.extend(timeline::cut(key, &members, placed, ending));
-        } else {
-            runs.extend(with_attachments(key, &members, &attachments, placed, cast));
-        }
+    for (&place, users) in &cast.users {
+        material!(on_node(Attach, place)).users.clone_from(users);
     }
-    for run in &mut runs {
-        if run.key.operation == Attach {
-            let waited = |&pod: &usize| {
-                let pod = &cast.pods.all[pod];
-                pod.gone.is_none_or(|gone| gone.latest() >= run.start)
-                    && pod.start <= run.end.map_or(i64::MAX, |end| end.when().latest() + SECOND)
-            };
-            let users = users.get(&(run.key.volume, run.key.node)).into_iter().flatten().copied().filter(waited);
-            let mut pods: Vec<_> = run.pods.iter().copied().chain(users).collect();
-            pods.sort_by_key(|&pod| (cast.pods.all[pod].start, pod));
-            pods.dedup();
-            run.pods = pods;
-            run.success_shows |= run.members.iter().any(|&index| placed[index].sighting.source == Source::Event);
+    let attaches = keys.values_mut().filter(|it| it.key.operation == Attach);
+    let waits: Vec<_> = attaches.map(|material| handover::take_waits(material, placed, cast)).collect();
+    for (index, start) in handover::detach_starts(waits.iter().flatten(), cast) {
+        material!(on_node(Detach, cast.place_of(index))).attachments.push((index, start));
+    }
+    let (mut runs, mut waits) = (Vec::new(), waits.into_iter());
+    for material in keys.into_values() {
+        let mut own = with_attachments(&material, placed, cast);
+        if material.key.operation == Attach {
+            handover::hand_on(waits.next().unwrap_or_default(), &mut own);
+            own.iter_mut()
+                .filter(|run| run.wait.is_none())
+                .for_each(|run| complete_attach(run, &material.users, placed, cast));
         }
+        runs.append(&mut own);
+    }
+    for run in runs.iter_mut().filter(|run| run.end.is_none()) {
+        run.end = claims_bound(run, placed, cast);
         run.is_awaited |= run.end.is_none() && is_awaited(run, cast);
     }
-    add_mounts_of_pods(&mut runs, placed, cast);
     runs
+}
+
+fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], cast: &Cast) {
+    let waited = |&pod: &usize| {
+        let pod = &cast.pods.all[pod];
+        pod.gone.is_none_or(|gone| gone.latest() >= run.start) && pod.start <= run.ends_by().saturating_add(SECOND)
+    };
+    let mut pods: Vec<_> = run.pods.iter().copied().chain(users.iter().copied().filter(waited)).collect();
+    pods.sort_by_key(|&pod| (cast.pods.all[pod].start, pod));
+    pods.dedup();
+    run.pods = pods;
+    run.success_shows |= run.members.iter().any(|&index| placed[index].sighting.source == Source::Event);
+}
+
+/// A pod that was refused for its claims, and is still not scheduled once they are bound, waits for something else.
+fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], cast: &Cast) -> Option<End> {
+    let pod = cast.pod(run.key.pod).filter(|_| run.key.operation == Schedule)?;
+    run.failures(placed).last().filter(|it| it.reading.cause() == Some("claim_unbound"))?;
+    let bound = pod.volumes().iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
+        let claim = cast.claims_named(pod.namespace, &entry.claim).next_back()?;
+        claim.first(|it| it.phase == "Bound").filter(|_| claim.state.phase == "Bound" && claim.given_up().is_none())
+    });
+    let last = bound.collect::<Option<Vec<_>>>()?.into_iter().map(When::latest).max()?;
+    Some(End::Success(When::By(last)))
 }
 
 fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
@@ -80,17 +110,6 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
     let is_unnamed = key.pod.is_none() && key.volume.is_empty() && key.claim == [""; 3];
     let signature = item.reading.diagnosis.as_ref().filter(|_| is_unnamed).map_or("", |it| &it.signature);
     Key { signature, ..key }
-}
-
-/// The pods that use each volume on each node.
-fn users_of_volumes<'a>(cast: &Cast<'a>) -> HashMap<(&'a str, &'a str), Vec<usize>> {
-    let mut users: HashMap<_, Vec<_>> = HashMap::default();
-    for (index, pod) in cast.pods.all.iter().enumerate().filter(|(_, pod)| !pod.node.is_empty()) {
-        for volume in pod.volumes().iter().filter_map(|entry| cast.volume_behind(pod, entry)) {
-            users.entry((volume, short_name(pod.node))).or_default().push(index);
-        }
-    }
-    users
 }
 
 fn claim_of<'c, 'a>(run: &Run, cast: &'c Cast<'a>) -> Option<&'c super::objects::Life<'a, mountwatch_proto::Claim>> {
@@ -144,30 +163,20 @@ pub(super) fn is_awaited(run: &Run, cast: &Cast) -> bool {
     }
 }
 
-/// Each VolumeAttachment is one attach and, once it is being deleted, one detach.
-fn with_attachments<'a>(
-    key: Key<'a>,
-    members: &[usize],
-    attachments: &[usize],
-    placed: &[Placed],
-    cast: &Cast,
-) -> Vec<Run<'a>> {
-    let mut runs: Vec<_> = attachments.iter().map(|&index| from_attachment(key, index, cast)).collect();
+/// Each VolumeAttachment is one attach and at most one detach. Messages that belong to none make runs of their own.
+fn with_attachments<'a>(material: &Material<'a>, placed: &[Placed], cast: &Cast) -> Vec<Run<'a>> {
+    let Material { key, ref members, ref attachments, .. } = *material;
+    let mut runs: Vec<_> = attachments.iter().map(|&(index, start)| from_attachment(key, index, start, cast)).collect();
     let starts: Vec<_> = runs.iter().map(|run| run.start).collect();
     let mut outside = Vec::new();
     for &index in members {
         let item = &placed[index];
         let latest =
             starts.partition_point(|&start| start <= item.time + item.sighting.time_error + SECOND).checked_sub(1);
-        let existed =
-            |&at: &usize| cast.attachments[attachments[at]].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE);
-        // Once an attachment is being deleted, a new failure belongs to the next one.
-        let is_wanted = |&at: &usize| {
-            key.operation == Detach
-                || item.reading.cause() != Some("multi_attach")
-                || cast.attachments[attachments[at]].given_up().is_none_or(|it| item.time <= it.latest())
+        let existed = |&at: &usize| {
+            cast.attachments[attachments[at].0].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE)
         };
-        match latest.filter(existed).filter(is_wanted) {
+        match latest.filter(existed) {
             Some(at) => {
                 runs[at].add(index, item);
                 runs[at].start = starts[at];
@@ -175,7 +184,7 @@ fn with_attachments<'a>(
             None => outside.push(index),
         }
     }
-    // Multi-Attach is reported before the attachment may be created; the wait goes on in it.
+    // A try may fail before the attachment is created or deleted, and the next ones go on in it.
     for earlier in timeline::cut(key, &outside, placed, |run| ending(run, cast)) {
         let next = starts.partition_point(|&start| start < earlier.start);
         match runs
@@ -189,12 +198,11 @@ fn with_attachments<'a>(
     runs
 }
 
-fn from_attachment<'a>(key: Key<'a>, index: usize, cast: &Cast) -> Run<'a> {
+fn from_attachment<'a>(key: Key<'a>, index: usize, start: i64, cast: &Cast) -> Run<'a> {
     let life = &cast.attachments[index];
-    let (start, end) = if key.operation == Operation::Attach {
-        (life.created, life.first(|it| it.attached).map(End::Success).or(life.given_up().map(End::Abandoned)))
-    } else {
-        (life.deleting.unwrap_or(life.created), life.gone.map(End::Success))
+    let end = match key.operation {
+        Attach => life.first(|it| it.attached).map(End::Success).or(life.given_up().map(End::Abandoned)),
+        _ => life.gone.map(End::Success),
     };
     Run {
         end,
@@ -204,60 +212,4 @@ fn from_attachment<'a>(key: Key<'a>, index: usize, cast: &Cast) -> Run<'a> {
         success_shows: true,
         ..Run::new(key, start)
     }
-}
-
-/// A mount that works leaves no event. The pod's status shows it, and shows one that hangs in silence.
-fn add_mounts_of_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed], cast: &Cast<'a>) {
-    let mut by_pod: HashMap<usize, Vec<usize>> = HashMap::default();
-    for (index, run) in runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Attach | Mount)) {
-        run.pods.iter().for_each(|&pod| by_pod.entry(pod).or_default().push(index));
-    }
-    for (index, pod) in cast.pods.all.iter().enumerate().filter(|(_, pod)| pod.reports_sandbox) {
-        let own = by_pod.remove(&index).unwrap_or_default();
-        let attaches: Option<Vec<_>> =
-            own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Attach).map(attached_by).collect();
-        let another_failed = own.iter().any(|&at| runs[at].key.operation == Mount && runs[at].has_failed(placed));
-        let scheduled = pod.scheduled.map_or(pod.start, When::latest);
-        let start = attaches.as_ref().map(|ends| ends.iter().map(|end| end.latest()).fold(scheduled, i64::max));
-        // If it is unknown when a failing attach ended, the mount must not be charged with that wait.
-        let is_vague = |&at: &usize| runs[at].has_failed(placed) && matches!(attached_by(&runs[at]), Some(When::By(_)));
-        let start =
-            start.map(|start| if own.iter().any(is_vague) { pod.ready.map_or(start, When::latest) } else { start });
-        for volume in storage_volumes(pod, cast) {
-            let first =
-                own.iter().copied().find(|&at| runs[at].key.operation == Mount && runs[at].key.volume == volume);
-            if let Some(at) = first {
-                runs[at].success_shows = true;
-            } else if let Some(start) = start.filter(|_| !another_failed) {
-                let start = pod.ready.map_or(start, |ready| start.min(ready.latest()));
-                let key = Key { pod: Some(index), volume, ..Key::of(Mount) };
-                let mut run =
-                    Run { pods: vec![index], start_is_known: true, success_shows: true, ..Run::new(key, start) };
-                run.end = ending(&run, cast);
-                run.is_awaited = is_awaited(&run, cast);
-                runs.push(run);
-            }
-        }
-    }
-}
-
-fn attached_by(run: &Run) -> Option<When> {
-    match run.end? {
-        End::Success(when) => Some(when),
-        End::Abandoned(_) => None,
-    }
-}
-
-/// A pod's volumes, less those that the kubelet fills from the API or from its own disk.
-fn storage_volumes<'a>(pod: &PodLife<'a>, cast: &Cast<'a>) -> Vec<&'a str> {
-    let local = ["secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "gitRepo", "image", ""];
-    let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source.as_str()));
-    let mut volumes: Vec<_> = entries
-        .filter_map(
-            |entry| if entry.claim.is_empty() { Some(entry.name.as_str()) } else { cast.volume_behind(pod, entry) },
-        )
-        .collect();
-    volumes.sort_unstable();
-    volumes.dedup();
-    volumes
 }

@@ -1,4 +1,4 @@
-//! The rows as Arrow columns. Stored tables have exactly these columns.
+//! The rows as Arrow columns. Stored tables have exactly these columns; new ones go last.
 
 use std::sync::Arc;
 
@@ -163,6 +163,10 @@ columns! {
         "kernel_version": text(&it.traits.kernel_version),
         "runtime_version": text(&it.traits.runtime_version),
         "row_hash": count(Some(hash_of(it))),
+        "blocked_by": text(&it.blocked_by),
+        "root_cause": text(&it.root_cause),
+        "holder_state": text(it.holder_state),
+        "next_step": text(&it.next_step),
     }
     Observation(it) {
         "time": time(Some(it.time)),

@@ -1,5 +1,6 @@
 //! Cuts the messages of one key into runs, each from a first try to its outcome.
 
+use super::handover::Wait;
 use super::names::comparable;
 use super::objects::When;
 use super::placing::Placed;
@@ -7,9 +8,12 @@ use crate::classify::{Operation, Outcome};
 use crate::time::{MINUTE, SECOND};
 
 /// Events hold whole seconds, so a failure may seem to come just after the success that followed it.
-const ROUNDING: i64 = 2 * SECOND;
+pub(super) const ROUNDING: i64 = 2 * SECOND;
 /// Sources report one success within this long of each other.
 const ECHO: i64 = 2 * MINUTE;
+
+/// A run that is unresolved after this long is stuck.
+pub(super) const STUCK_AFTER: i64 = 5 * MINUTE;
 
 /// What the tries of an episode have in common. Fields that do not apply to the operation are empty.
 #[derive(Clone, Copy, Debug)]
@@ -58,6 +62,14 @@ pub(super) struct Run<'a> {
     /// The start is that of the first try, not merely of the first message.
     pub(super) start_is_known: bool,
     pub(super) end: Option<End>,
+    /// A message gave the end, so even a rough one is not too early.
+    pub(super) is_end_reported: bool,
+    /// Set if this is the time before an attach could begin.
+    pub(super) wait: Option<Wait>,
+    /// Its pods had to wait before it could begin, so a timeout from then on may not be its doing.
+    pub(super) waited_since: Option<i64>,
+    /// Indexes of the messages of that wait, which count for nothing here.
+    pub(super) excused: Vec<usize>,
     /// Index of its VolumeAttachment.
     pub(super) attachment: Option<usize>,
     /// An object's state shows that it is still wanted.
@@ -75,6 +87,10 @@ impl<'a> Run<'a> {
             start,
             start_is_known: false,
             end: None,
+            is_end_reported: false,
+            wait: None,
+            waited_since: None,
+            excused: Vec::new(),
             attachment: None,
             is_awaited: false,
             success_shows: false,
@@ -84,25 +100,38 @@ impl<'a> Run<'a> {
     pub(super) fn add(&mut self, index: usize, item: &Placed) {
         self.members.push(index);
         // A symptom's series may have begun while the pod waited for something else.
-        if !item.is_wait() {
+        if !item.is_timeout() {
             self.start = self.start.min(item.since);
         }
         self.start_is_known |= item.outcome() == Outcome::Progress && item.starts_episode();
         if item.ends_episode() && !matches!(self.end, Some(End::Success(When::At(_)))) {
             let when = if item.sighting.time_error > 0 { When::By(item.since) } else { When::At(item.since) };
-            self.end = Some(End::Success(when));
+            (self.end, self.is_end_reported) = (Some(End::Success(when)), true);
         }
-        if let Some(pod) = item.pod.filter(|pod| self.pods.last() != Some(pod) && !self.pods.contains(pod)) {
+        self.add_pod(item.pod);
+    }
+
+    pub(super) fn add_pod(&mut self, pod: Option<usize>) {
+        if let Some(pod) = pod.filter(|pod| self.pods.last() != Some(pod) && !self.pods.contains(pod)) {
             self.pods.push(pod);
         }
     }
 
     pub(super) fn is_open_at(&self, time: i64) -> bool {
-        self.end.is_none_or(|end| matches!(end.when(), When::By(_)) || end.when().latest() >= time)
+        let may_be_later = |end: End| matches!(end.when(), When::By(_)) && !self.is_end_reported;
+        self.end.is_none_or(may_be_later) || self.ends_by() >= time
     }
 
-    pub(super) fn has_failed(&self, placed: &[Placed]) -> bool {
-        self.members.iter().any(|&index| placed[index].outcome() == Outcome::Failure)
+    pub(super) fn ends_by(&self) -> i64 {
+        self.end.map_or(i64::MAX, |end| end.when().latest())
+    }
+
+    pub(super) fn failures<'p>(&self, placed: &'p [Placed<'a>]) -> impl Iterator<Item = &'p Placed<'a>> {
+        self.members.iter().map(|&index| &placed[index]).filter(|it| it.outcome() == Outcome::Failure)
+    }
+
+    pub(super) fn has_failed(&self, placed: &[Placed<'a>]) -> bool {
+        self.failures(placed).next().is_some()
     }
 }
 

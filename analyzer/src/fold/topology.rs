@@ -6,7 +6,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use mountwatch_proto::{CsiPlugin, Node, Object, object::State};
 
+use super::health::{Health, HealthHistory};
 use super::rows::{NodeRow, PluginRow, Traits};
+use crate::hash::hash_of;
 use crate::time::HOUR;
 
 #[derive(Default)]
@@ -24,6 +26,8 @@ pub(super) struct Topology {
     /// Episodes that were active at or after this time may now read differently.
     pub(super) changed_since: Option<i64>,
     pub(super) nodes_changed: bool,
+    /// The nodes whose health has changed since the caller last took them.
+    pub(super) changed_health: Vec<u64>,
 }
 
 struct NodeLife {
@@ -34,6 +38,7 @@ struct NodeLife {
     versions: BTreeMap<(u64, Arc<Traits>), i64>,
     /// Each state with the time it began. The first holds from the node's creation.
     states: Vec<(i64, Arc<Traits>)>,
+    health: HealthHistory,
     last_seen: i64,
     deleted: Option<i64>,
 }
@@ -41,6 +46,16 @@ struct NodeLife {
 /// Logs name a machine without its domain, and Kubernetes often with it.
 pub(super) fn short_name(node: &str) -> &str {
     if node.starts_with(|c: char| c.is_ascii_digit()) { node } else { node.split('.').next().unwrap_or(node) }
+}
+
+pub(super) fn node_key(node: &str) -> u64 {
+    hash_of(short_name(node))
+}
+
+/// The time of the first entry in which two histories differ.
+fn first_difference<T: PartialEq>(before: &[(i64, T)], after: &[(i64, T)]) -> Option<i64> {
+    let same = before.iter().zip(after).take_while(|(one, other)| one == other).count();
+    before[same..].iter().chain(&after[same..]).map(|(time, _)| *time).min()
 }
 
 fn split_image(image: &str) -> (&str, &str) {
@@ -125,6 +140,7 @@ impl Topology {
     }
 
     fn add_node(&mut self, time: i64, object: &Object, node: &Node) {
+        let health_before = self.health_changes(&object.name);
         let traits = traits(node);
         let traits = self.traits.get(&traits).cloned().unwrap_or_else(|| Arc::new(traits));
         self.traits.insert(traits.clone());
@@ -138,6 +154,7 @@ impl Topology {
                     created: None,
                     versions: BTreeMap::new(),
                     states: Vec::new(),
+                    health: HealthHistory::default(),
                     last_seen: time,
                     deleted: None,
                 });
@@ -152,33 +169,51 @@ impl Topology {
             .entry((object.resource_version, traits))
             .and_modify(|seen| *seen = time.min(*seen))
             .or_insert(time);
+        life.health.add(time, object.resource_version, node);
         let states = life.states_of_versions();
         let (before, after) = (std::mem::replace(&mut life.states, states), &life.states);
-        let same = before.iter().zip(after).take_while(|(one, other)| one == other).count();
-        let first_change = before.get(same).into_iter().chain(after.get(same)).map(|(time, _)| *time).min();
-        let changed = first_change.map(|time| if same == 0 { life.holds_from() } else { time });
+        let changed =
+            if before.first() == after.first() { first_difference(&before, after) } else { Some(life.holds_from()) };
         lives.sort_by(|one, other| {
             (!one.uid.is_empty(), one.created, &one.uid).cmp(&(!other.uid.is_empty(), other.created, &other.uid))
         });
         self.nodes_changed = true;
-        changed.into_iter().for_each(|time| self.touch(time));
+        let changed_health = first_difference(&health_before, &self.health_changes(&object.name));
+        self.changed_health.extend(changed.or(changed_health).map(|_| node_key(&object.name)));
+        changed.into_iter().chain(changed_health).for_each(|time| self.touch(time));
+    }
+
+    /// The nodes that have had this name, oldest first.
+    fn lives_of(&self, name: &str) -> impl DoubleEndedIterator<Item = &NodeLife> {
+        let is_meant = move |life: &&NodeLife| {
+            life.name == name || short_name(name) == name || short_name(&life.name) == life.name
+        };
+        self.nodes.get(short_name(name)).into_iter().flatten().filter(is_meant)
+    }
+
+    fn health_changes(&self, name: &str) -> Vec<(i64, Health)> {
+        self.lives_of(name).flat_map(|life| life.health.changes(self.end_of(life))).collect()
+    }
+
+    /// How a node was at `time`, and since when. It is known to have existed at `existed_at`.
+    pub(super) fn health_at(&self, name: &str, existed_at: i64, time: i64) -> Option<(i64, Health)> {
+        let changes = match self.lives_of(name).rfind(|life| life.created.is_none_or(|created| created <= time)) {
+            Some(life) => life.health.changes(self.end_of(life)),
+            None => vec![(self.listing_after("Node", existed_at)?, Health::Deleted)],
+        };
+        changes.into_iter().rfind(|(since, _)| *since <= time)
     }
 
     /// The node's full name, and what it was like at the time.
     pub(super) fn node_at(&self, name: String, time: i64) -> (String, Arc<Traits>) {
-        let lives =
-            || {
-                self.nodes.get(short_name(&name)).into_iter().flatten().filter(|life| {
-                    life.name == name || short_name(&name) == name || short_name(&life.name) == life.name
-                })
-            };
+        let lives = || self.lives_of(&name);
         let existed = |life: &&NodeLife| life.created.is_none_or(|created| created <= time);
-        let Some(life) = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time)) else {
-            return (name, Arc::default());
-        };
-        let states = &life.states;
-        let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
-        (life.name.clone(), states[current].1.clone())
+        let life = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time));
+        let known = life.map(|NodeLife { name, states, .. }| {
+            let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
+            (name.clone(), states[current].1.clone())
+        });
+        known.unwrap_or_else(|| (name, Arc::default()))
     }
 
     pub(super) fn has_node(&self, name: &str) -> Option<bool> {

@@ -109,7 +109,11 @@ impl Digest {
             session.rows("SELECT * FROM step_other_failures ORDER BY position").await?;
         for other in failures.iter_mut().filter(|other| !["recovered", "abandoned"].contains(&other.state.as_str())) {
             let cause = other.cause.as_deref().unwrap_or("");
-            other.advice = Advice::on(cause, &without_nulls(&other.example), &session.knowledge().rules);
+            let general = Advice::on(cause, &without_nulls(&other.example), &session.knowledge().rules);
+            other.advice = match other.advice.next_step.take() {
+                None => general,
+                next_step => Advice { retry: None, next_step, ..general },
+            };
         }
         Ok(Self { totals: session.rows("SELECT * FROM step_totals").await?.pop().unwrap_or_default(), failures })
     }

@@ -71,7 +71,7 @@ impl Catalog {
             "upgrades_from" => Some(literal(upgrades_from)),
             "expects_data" => Some(self.scope.expects_data.to_string()),
             _ => match library.expressions.get(name) {
-                Some(expression) => Some(expression.sql.clone()),
+                Some(expression) => Some(self.fill(&expression.sql)),
                 None => library.setting(name).map(|value| value.to_string()),
             },
         })

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::catalog::Catalog;
 use super::{functions, plainly, quoted, rows_of};
-use crate::classify::Rules;
+use crate::classify::{Rules, is_pasteable};
 use crate::hash::stable_id;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
@@ -71,11 +71,7 @@ pub(crate) struct Advice {
 impl Advice {
     pub(crate) fn on(cause: &str, names: &BTreeMap<String, String>, rules: &Rules) -> Self {
         let Some(cause) = rules.cause(cause) else { return Self::default() };
-        // The text holds commands that people will paste, so only plain names go into it.
-        let is_plain = |name: &str| {
-            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/".contains(&byte)) && !name.starts_with('-')
-        };
-        let plain = names.iter().filter(|(_, name)| is_plain(name));
+        let plain = names.iter().filter(|(_, name)| is_pasteable(name));
         let next_step = plain.fold(cause.check.clone(), |text, (key, name)| text.replace(&format!("<{key}>"), name));
         Self { retry: Some(cause.retry.word().to_owned()), next_step: Some(next_step), caution: cause.caution.clone() }
     }
@@ -148,6 +144,11 @@ impl Finding {
             self.advice = general;
         }
         self
+    }
+
+    /// Whether it follows from what is open now, where other kinds rest on statistics.
+    pub(crate) fn is_immediate(&self) -> bool {
+        ["retry_storm", "silent_wait", "blind_spot"].contains(&self.kind.as_str())
     }
 
     /// A finding about mountwatch itself.

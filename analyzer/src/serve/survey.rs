@@ -50,7 +50,7 @@ pub(super) struct Surveyor {
 impl Surveyor {
     /// `open` is what an earlier evaluator had found, if there was one.
     pub(super) fn new(threads: &'static Runtime, open: Option<Vec<Finding>>) -> Self {
-        let is_surveyed = |finding: &Finding| !["retry_storm", "blind_spot"].contains(&finding.kind.as_str());
+        let is_surveyed = |finding: &Finding| !finding.is_immediate();
         let inherited = open.map(|open| open.into_iter().filter(is_surveyed).collect());
         Self { threads, running: JoinSet::new(), began: Instant::now(), latest: None, error: None, inherited }
     }

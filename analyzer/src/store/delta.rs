@@ -66,18 +66,25 @@ impl Delta {
         Ok(DeltaTable::new(default_logstore(prefixed, store.objects.clone(), &url, &StorageConfig::default())))
     }
 
+    /// A table of an earlier release gains the columns that it lacks.
     pub(super) async fn open_or_create(
         store: &Store,
         name: &str,
         schema: SchemaRef,
         partitions: &[&str],
     ) -> Result<Self> {
-        if let Some(delta) = Self::open(store, name, schema.clone()).await? {
+        let columns =
+            schema.fields().iter().map(|field| StructField::nullable(field.name(), delta_type(field.data_type())));
+        if let Some(mut delta) = Self::open(store, name, schema.clone()).await? {
+            let stored = delta.table.snapshot()?.schema();
+            let new: Vec<_> = columns.filter(|column| stored.field(column.name()).is_none()).collect();
+            if !new.is_empty() {
+                let widened = delta.table.add_columns().with_fields(new).await;
+                delta.table = widened.with_context(|| format!("cannot add columns to the table {name}"))?;
+            }
             return Ok(delta);
         }
         store.local_folder(name).map(std::fs::create_dir_all).transpose()?;
-        let columns =
-            schema.fields().iter().map(|field| StructField::nullable(field.name(), delta_type(field.data_type())));
         let created = Self::unloaded(store, name)?
             .create()
             .with_table_name(name)

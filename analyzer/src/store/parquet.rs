@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytes::Bytes;
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::basic::{Compression, Encoding, ZstdLevel};
@@ -61,9 +61,13 @@ impl NewFile {
         })
     }
 
+    /// Rows that an earlier release wrote get nulls in the columns that were added since.
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        Ok(self.writer.write(batch)?)
+        let added = self.schema.fields().iter().skip(batch.num_columns());
+        let nulls = added.map(|field| new_null_array(field.data_type(), batch.num_rows()));
+        let columns = batch.columns().iter().cloned().chain(nulls).collect();
+        Ok(self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns)?)?)
     }
 
     pub(super) fn is_full(&self) -> bool {

@@ -16,7 +16,7 @@ function episodeName({ namespace, pod, claim, volume, node, id }) {
 
 /** @param {Episode} episode */
 function episodeLength(episode) {
-  return spokenSpan(episode.started_at, episode.ended_at ?? episode.last_seen_at);
+  return spoken(episode.elapsed_seconds);
 }
 
 /**

@@ -78,6 +78,10 @@ function showStory({ episode, messages }) {
       Volume: dotted(episode.volume, episode.claim && `claim ${episode.claim}`, episode.driver),
       Where: dotted(episode.cluster, episode.node, episode.zone, episode.instance_type),
       "Held by": episode.held_by,
+      "Blocked by":
+        episode.blocked_by &&
+        pageLink({ episode: episode.blocked_by }, {}, dotted("the episode before it", episode.root_cause)),
+      "Next step": episode.next_step,
     }),
   );
   drawMessageTimes({ episode, messages });

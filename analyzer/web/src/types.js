@@ -40,7 +40,8 @@
  * @typedef {{id: string, cluster: string, operation: string, state: string, namespace: ?string, pod: ?string,
  *   claim: ?string, volume: ?string, node: ?string, zone: ?string, instance_type: ?string, driver: ?string,
  *   held_by: ?string, cause: ?string, evidence: ?string, note: ?string, failures: number, started_at: string,
- *   last_seen_at: string, ended_at: ?string}} Episode
+ *   last_seen_at: string, ended_at: ?string, elapsed_seconds: number, blocked_by: ?string, root_cause: ?string,
+ *   next_step: ?string}} Episode
  */
 
 /**

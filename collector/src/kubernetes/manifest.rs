@@ -108,6 +108,7 @@ optional_fields! {
     Condition { r#type: String, status: String, last_transition_time: Timestamp, last_heartbeat_time: Timestamp, }
     ContainerStatus { restart_count: u32, state: ContainerState, }
     ContainerState { waiting: Waiting, running: Started, terminated: Started, }
+    Taint { key: String, }
     Waiting { reason: String, }
     Started { started_at: Timestamp, }
     VolumeError { time: Timestamp, message: String, }
@@ -128,6 +129,8 @@ optional_fields! {
     }
     Spec {
         node_name: String,
+        taints: Vec<Taint>,
+        access_modes: Vec<String>,
         containers: Vec<Container>,
         volumes: Vec<Map<String, Value>>,
         storage_class_name: String,
@@ -172,6 +175,12 @@ impl Metadata {
     pub(super) fn deletion_requested(&self) -> Option<i64> {
         let grace = i64::from(self.deletion_grace_period_seconds.unwrap_or(0));
         micros(self.deletion_timestamp).map(|deadline| deadline - grace * 1_000_000)
+    }
+}
+
+impl Status {
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().flatten().find(|it| it.r#type.as_deref() == Some(name))
     }
 }
 

@@ -2,17 +2,17 @@
 
 mod event;
 mod manifest;
+mod node;
 mod pod;
 mod storage;
 
-use std::collections::BTreeMap;
-
-use mountwatch_proto::{Node, Object, Record, object::State, record::Body};
+use mountwatch_proto::{Object, Record, object::State, record::Body};
 
 pub(crate) use self::event::shipped_event;
 use self::manifest::micros;
 pub(crate) use self::manifest::{Kind, Manifest};
-pub(crate) use self::storage::{parse_quantity, zones_in};
+pub(crate) use self::node::{node_labels, node_taints};
+pub(crate) use self::storage::{is_multi_node, parse_quantity, zones_in};
 
 impl Manifest {
     /// `None` for other kinds, filtered events and manifests that no API server has seen.
@@ -39,16 +39,7 @@ impl Manifest {
         let Manifest { metadata, spec, status, .. } = self;
         let (mut meta, spec, status) = (metadata?, spec.unwrap_or_default(), status.unwrap_or_default());
         let state = match kind {
-            Kind::Node => {
-                let info = status.node_info.unwrap_or_default();
-                State::Node(Node {
-                    labels: node_labels(meta.labels.take().unwrap_or_default()),
-                    kubelet_version: info.kubelet_version.unwrap_or_default(),
-                    os_image: info.os_image.unwrap_or_default(),
-                    kernel_version: info.kernel_version.unwrap_or_default(),
-                    runtime_version: info.container_runtime_version.unwrap_or_default(),
-                })
-            }
+            Kind::Node => State::Node(node::state(meta.labels.take().unwrap_or_default(), spec, status)),
             Kind::Pod => State::Pod(pod::state(&meta, spec, status)),
             Kind::Volume => State::Volume(storage::volume(&meta, spec, status)),
             Kind::Claim => State::Claim(storage::claim(&meta, spec, status)),
@@ -68,11 +59,4 @@ impl Manifest {
         };
         Some(Record::new(time, Body::Object(object)))
     }
-}
-
-/// Keeps the labels on where a node is and what it is made of.
-pub(crate) fn node_labels(labels: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, String> {
-    let wanted =
-        ["zone", "region", "instance-type", "pool", "nodegroup", "image", "provisioner-name", "os-distribution"];
-    labels.into_iter().filter(|(key, _)| wanted.iter().any(|part| key.contains(part))).collect()
 }

@@ -7,9 +7,8 @@ use super::manifest::{Container, ContainerStatus, Metadata, Spec, Status, micros
 use crate::pattern::pattern;
 
 pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
-    let condition = |name: &str| status.conditions.iter().flatten().find(|it| it.r#type.as_deref() == Some(name));
     let true_since = |name: &str| {
-        condition(name).filter(|it| it.status.as_deref() == Some("True")).and_then(|it| it.last_transition_time)
+        status.condition(name).filter(|it| it.status.as_deref() == Some("True")).and_then(|it| it.last_transition_time)
     };
     let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let first_container = containers()
@@ -27,7 +26,7 @@ pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
         owner_name: owner.and_then(|owner| owner.name.clone()).unwrap_or_default(),
         volumes: volumes.iter().map(|entry| volume(entry, meta.name.as_deref().unwrap_or(""))).collect(),
         scheduled_micros: micros(true_since("PodScheduled").or(status.start_time)),
-        reports_sandbox: condition("PodReadyToStartContainers").is_some(),
+        reports_sandbox: status.condition("PodReadyToStartContainers").is_some(),
         started: started_at.is_some()
             || matches!(status.phase.as_deref(), Some("Running" | "Succeeded"))
             || containers().any(waits_for_something_later),

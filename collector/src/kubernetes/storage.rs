@@ -50,7 +50,13 @@ pub(super) fn volume(meta: &Metadata, spec: Spec, status: Status) -> Volume {
         claim_namespace: claim.namespace.unwrap_or_default(),
         claim_name: claim.name.unwrap_or_default(),
         claim_uid: claim.uid.unwrap_or_default(),
+        multi_node: spec.access_modes.iter().flatten().any(|mode| is_multi_node(mode)),
     }
+}
+
+/// Of access modes as the API or kubectl writes them.
+pub(crate) fn is_multi_node(modes: &str) -> bool {
+    modes.split(',').any(|mode| ["ReadWriteMany", "ReadOnlyMany", "RWX", "ROX"].contains(&mode))
 }
 
 /// The zones among labels. A regional disk joins its zones with two underscores.

@@ -39,7 +39,7 @@ fn restore_characters(line: &str) -> Cow<'_, str> {
 /// The openings of Kubernetes' own messages, by which one is known without a header.
 fn message_opening() -> &'static regex::Regex {
     pattern!(
-        r#"Operation for "|(?:MountVolume|AttachVolume|DetachVolume|UnmountVolume|MapVolume)\.[A-Za-z]+ (?:check )?(?:failed|succeeded) (?:for|while) |Multi-Attach error for |Unable to (?:attach or )?mount volumes(?: for pod|:)|Error syncing pod[ ,]|[Ff]ailed to provision volume with |[Tt]imeout expired waiting for volumes to "#
+        r#"Operation for "|(?:MountVolume|AttachVolume|DetachVolume|UnmountVolume|MapVolume)\.[A-Za-z]+ (?:check )?(?:failed|succeeded) (?:for|while) |Multi-Attach error for |Waiting for detach for |Unable to (?:attach or )?mount volumes(?: for pod|:)|Error syncing pod[ ,]|[Ff]ailed to provision volume with |[Tt]imeout expired waiting for volumes to "#
     )
 }
 

@@ -7,7 +7,7 @@ use mountwatch_proto::{Claim, Node, Object, Pod, PodVolume, Record, Reference, V
 
 use super::Found;
 use crate::clock::{Basis, Draft};
-use crate::kubernetes::{node_labels, parse_quantity, zones_in};
+use crate::kubernetes::{is_multi_node, node_labels, node_taints, parse_quantity, zones_in};
 use crate::pattern::{group, pattern};
 
 const MAX_HELD_BYTES: usize = 256 * 1024;
@@ -115,6 +115,12 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
             os_image: os_image.map(|found| found[1].to_owned()).unwrap_or_default(),
             kernel_version: owned("Kernel Version"),
             runtime_version: owned("Container Runtime Version"),
+            ready: pattern!(r" Ready (True|False|Unknown) ")
+                .captures(text)
+                .map(|it| it[1].to_owned())
+                .unwrap_or_default(),
+            ready_since_micros: None,
+            taints: node_taints(|key| text.contains(key)),
         };
         ("Node", State::Node(node))
     } else if has("Node") {
@@ -136,6 +142,7 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
             claim_namespace: claim_namespace.to_owned(),
             claim_name: claim_name.to_owned(),
             claim_uid: String::new(),
+            multi_node: is_multi_node(field(text, "Access Modes")),
         };
         ("PersistentVolume", State::Volume(volume))
     } else if has("Volume") && has("Status") {

@@ -5,7 +5,7 @@ use mountwatch_proto::{Attachment, Claim, Node, Object, Pod, Record, Volume, obj
 
 use super::event_row::Seen;
 use crate::clock::{Basis, Draft};
-use crate::kubernetes::{Kind, node_labels, parse_quantity, zones_in};
+use crate::kubernetes::{Kind, is_multi_node, node_labels, parse_quantity, zones_in};
 use crate::pattern::pattern;
 
 pub(super) struct ObjectTable {
@@ -69,10 +69,16 @@ fn is_name(cell: &str) -> bool {
 }
 
 fn node(before: &[&str], after: &[&str]) -> Option<State> {
-    before.first().filter(|status| status.contains("Ready") || **status == "Unknown")?;
+    let status = before.first().filter(|status| status.contains("Ready") || **status == "Unknown")?;
     let mut node = Node {
         labels: node_labels(labels(after).map(|(key, value)| (key.to_owned(), value.to_owned()))),
         kubelet_version: after.first().filter(|cell| cell.starts_with('v')).unwrap_or(&"").to_string(),
+        ready: match status.split(',').next() {
+            Some("Ready") => "True",
+            Some("NotReady") => "False",
+            _ => "",
+        }
+        .to_owned(),
         ..Node::default()
     };
     let is_address = |cell: &&&str| cell.starts_with("<none") || cell.parse::<std::net::IpAddr>().is_ok();
@@ -98,6 +104,7 @@ fn volume(before: &[&str], after: &[&str]) -> Option<State> {
         phase: before[phase_at].to_owned(),
         claim_namespace: claim_namespace.to_owned(),
         claim_name: claim_name.to_owned(),
+        multi_node: before[..phase_at].iter().any(|cell| is_multi_node(cell)),
         ..Volume::default()
     }))
 }

@@ -40,7 +40,7 @@ fn main() -> Result<()> {
     let simulation = fleet.simulate();
     simulation.write(&folder)?;
     let faults = fleet.faults.iter().map(|it| json!({"operation": it.operation, "slice": it.slice, "share": it.share, "from": sim::timestamp(it.hours.start * sim::HOUR)}));
-    let trials = simulation.trials.iter().map(|it| json!({"cluster": sim::cluster_name(it.cluster), "operation": it.operation, "pod": it.pod, "failures": it.failures}));
+    let trials = simulation.trials.iter().map(|it| json!({"cluster": sim::cluster_name(it.cluster), "operation": it.operation, "volume": it.volume, "node": it.node, "started_at": sim::timestamp(it.started), "failures": it.failures}));
     std::fs::write(
         folder.join("truth.json"),
         json!({"faults": faults.collect::<Vec<_>>(), "episodes": trials.collect::<Vec<_>>()}).to_string(),

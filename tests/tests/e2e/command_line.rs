@@ -12,7 +12,8 @@ fn the_examples_show_all_three_detectors_and_each_finding_has_its_sql() {
         |kind: &str| findings.iter().filter(|it| it["kind"] == kind).map(|it| it["slice"].clone()).collect::<Vec<_>>();
     assert_eq!(slices("hotspot"), [json!({"zone": "eu-west-1b", "instance_type": "r6i.2xlarge"})]);
     assert_eq!(slices("upgrade_regression"), [json!({"kernel_version": "6.12.40", "driver": "efs.csi.aws.com"})]);
-    assert_eq!(slices("retry_storm").len(), 2);
+    let storms: Vec<_> = slices("retry_storm").iter().map(|slice| slice["cause"].clone()).collect();
+    assert_eq!(storms, ["mount_helper_missing", "attach_limit", "deadline_exceeded"]);
     for finding in findings {
         assert!(!sql(finding["evidence_sql"].as_str().unwrap(), &["--input", &examples()]).is_empty(), "{finding}");
     }
@@ -117,10 +118,11 @@ fn rates_and_durations_equal_their_plain_definitions() {
 
     let durations = rows("SELECT operation, driver, zone, instance_type, p50, p90, p99, longest FROM durations");
     let plain_durations = rows(
-        "SELECT operation, driver, zone, instance_type, percentile_cont(duration_seconds, 0.5) AS p50,
-           percentile_cont(duration_seconds, 0.9) AS p90, percentile_cont(duration_seconds, 0.99) AS p99,
-           max(duration_seconds) AS longest
-         FROM episodes WHERE in_rates AND operation IN ('attach', 'mount') AND duration_seconds IS NOT NULL
+        "SELECT operation, driver, zone, instance_type, percentile_cont(seconds, 0.5) AS p50,
+           percentile_cont(seconds, 0.9) AS p90, percentile_cont(seconds, 0.99) AS p99, max(seconds) AS longest
+         FROM (SELECT *, CASE WHEN state IN ('succeeded', 'recovered') THEN duration_seconds
+           WHEN stuck OR failures > 0 THEN elapsed_seconds END AS seconds FROM episodes)
+         WHERE in_rates AND operation IN ('attach', 'mount') AND seconds IS NOT NULL
          GROUP BY 1, 2, 3, 4",
     );
     assert!(durations.len() > 1 && durations.len() == plain_durations.len());

@@ -10,6 +10,7 @@ use mountwatch_tests::services::{Kafka, eventually, eventually_equal, scratch};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::fixtures::{Server, get, heavy, ingester, serve_command, write};
+use crate::store::python;
 
 const QUERY: &str = "SELECT id, operation, pod, volume, node, zone, kernel_version, started_at, state, failures, cause FROM episodes ORDER BY id";
 
@@ -28,6 +29,10 @@ fn a_store_of_format_1_opens_whole_and_a_newer_one_is_refused() {
     assert_eq!(episodes_of(store.path()), wanted);
     mountwatch(["rebuild", "--store"]).arg(store.path()).text();
     assert_eq!(episodes_of(store.path()), wanted);
+    let script = "import deltalake, os, sys\n\
+        rows = deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_table().to_pylist()\n\
+        print(any(row['root_cause'] for row in rows), flush=True)\nos._exit(0)";
+    assert_eq!(python(script, store.path()), "True\n", "other readers see the columns that were added");
 
     write(&store, "mountwatch.json", "{\"format\": 999}");
     let refusal = mountwatch(["report", "--store"]).arg(store.path()).fed("");

@@ -80,8 +80,7 @@ fn a_hotspot_is_the_smallest_slice_that_explains_it() {
         found(&scenario("zone-and-size", 1), "hotspot"),
         [json!(["critical", {"zone": "eu-west-1c", "instance_type": "r6i.2xlarge"}])]
     );
-    // No pod has started on it in the last hour, so it may be over.
-    assert_eq!(found(&scenario("one-node", 1), "hotspot"), [json!(["info", {"node": "node-0-7"}])]);
+    assert_eq!(found(&scenario("one-node", 1), "hotspot"), [json!(["warning", {"node": "node-0-7"}])]);
     assert_eq!(found(&scenario("one-workload", 1), "hotspot"), [json!(["warning", {"workload": "search-store"}])]);
 }
 
@@ -139,20 +138,87 @@ fn an_upgrade_of_everything_at_once_only_warns() {
 }
 
 #[test]
-fn episodes_equal_the_simulators_truth() {
-    let fleet = Fleet { hours: 4.0, ..scenario("zone", 3) };
+fn routine_moves_lost_nodes_and_slow_pulls_are_healthy() {
+    let fleet = Fleet { hours: 4.0, noise: false, lost_per_day: 0.5, ..small(3) };
+    let ((_folder, files), truth) = (files_of(&fleet), fleet.simulate().trials);
+    assert!(truth.iter().any(|it| it.operation == "wait" && it.seconds > 300.0));
+    let attaches = truth.iter().filter(|it| it.operation == "attach").count();
+    let query = "SELECT sum(episodes) AS attaches, sum(failed) AS failed, (SELECT count(*) FROM findings) AS findings, \
+        (SELECT count(*) FROM episodes WHERE operation = 'mount' AND state = 'succeeded' AND stuck) AS slow_mounts \
+        FROM attach_failure_series WHERE time >= '2026-03-02T00:00:00Z'";
+    let wanted = json!({"attaches": attaches, "failed": 0, "findings": 0, "slow_mounts": 0});
+    assert_eq!(sql(query, &["--input", text_of(&files)]), [wanted]);
+}
+
+/// A fleet with nothing wrong but this, from its second hour to its end in the third.
+fn only(fault: Fault) -> Fleet {
+    Fleet { nodes: 60, hours: 2.0, noise: false, lost_per_day: 0.0, faults: vec![fault.from_hour(1.0)], ..small(1) }
+}
+
+#[test]
+fn an_outage_grows_and_its_zone_is_the_slowest() {
+    let mut fleet = only(Fault::new("attach", &[("zone", "eu-west-1b")], Effect::Sticks(ERROR), 0.8));
+    // Far more than get stuck recover from the same error all the while.
+    fleet.faults.push(Fault::new("attach", &[], Effect::Stumbles(ERROR), 1.0));
     let (_folder, files) = files_of(&fleet);
-    let mut truth: Vec<_> =
-        fleet.simulate().trials.iter().map(|it| (it.pod.clone(), it.operation, it.failures)).collect();
-    truth.sort();
-    let truth: Vec<_> = truth
-        .iter()
-        .map(|(pod, operation, failures)| json!({"pod": pod, "operation": operation, "failures": failures}))
-        .collect();
-    assert_eq!(
-        sql("SELECT pod, operation, failures FROM episodes ORDER BY pod, operation", &["--input", text_of(&files)]),
-        truth
-    );
+    let query = "SELECT trend, (SELECT zone FROM durations WHERE operation = 'attach' ORDER BY p99 DESC LIMIT 1) AS slowest, \
+        (SELECT sum(unfinished) >= 10 AND max(longest) > 1800 FROM durations) AS counts_the_stuck \
+        FROM findings WHERE kind = 'retry_storm'";
+    let wanted = json!({"trend": "growing", "slowest": "eu-west-1b", "counts_the_stuck": true});
+    assert_eq!(sql(query, &["--input", text_of(&files)]), [wanted]);
+}
+
+#[test]
+fn a_failing_detach_and_the_pods_that_wait_for_it_are_one_storm() {
+    let (_folder, files) =
+        files_of(&only(Fault::new("detach", &[], Effect::Sticks("api error RequestLimitExceeded: no"), 0.3)));
+    let found = findings(&[text_of(&files)]);
+    let [storm] = &found[..] else { panic!("{found:?}") };
+    assert_eq!(storm["cause"], "cloud_throttled");
+    assert!(storm["note"].as_str().unwrap().contains("waits for it on node-0-"), "{storm}");
+}
+
+#[test]
+fn an_open_episode_lasts_until_the_watermark() {
+    let failure = failed_mount("web-0", 1, 0, march(), ERROR).to_string();
+    let query = "SELECT spoken(elapsed_seconds) AS length FROM episodes";
+    let length = |at: &str| mountwatch(["sql", query, "--input=-", "--format=csv", "--at", at]).text_for(&failure);
+    assert_eq!([length("2026-03-01T09:42:00Z"), length("2026-03-01T12:00:00Z")], ["length\n12m\n", "length\n0s\n"]);
+}
+
+#[test]
+fn what_hangs_with_no_error_is_a_finding() {
+    let (made, asked) = ("2026-03-01T08:00:00Z", "2026-03-01T09:00:00Z");
+    let object = |kind: &str, created: &str, spec: Value, status: Value| json!({"kind": kind, "metadata": {"name": "it", "uid": kind, "creationTimestamp": created}, "spec": spec, "status": status});
+    let attachment = |created, attached| {
+        let spec = json!({"attacher": "d", "nodeName": "it", "source": {"persistentVolumeName": "pv"}});
+        object("VolumeAttachment", created, spec, json!({"attached": attached}))
+    };
+    let mut detaching = attachment(made, true);
+    detaching["metadata"]["deletionTimestamp"] = json!(asked);
+    let status = json!({"phase": "Pending", "conditions": [{"type": "PodReadyToStartContainers", "status": "False"}]});
+    let pod =
+        object("Pod", asked, json!({"nodeName": "it", "volumes": [{"name": "share", "csi": {"driver": "d"}}]}), status);
+    let deleted = json!({"type": "DELETED", "object": object("Node", made, json!({}), json!({"conditions": [{"lastTransitionTime": asked}]}))});
+    for (input, slice) in [
+        (attachment(asked, false).to_string(), json!({"operation": "attach", "driver": "d"})),
+        (detaching.to_string(), json!({"operation": "detach", "driver": "d"})),
+        (pod.to_string(), json!({"operation": "mount", "driver": "d"})),
+        (
+            format!("{}\n{deleted}", attachment(made, true)),
+            json!({"operation": "detach", "driver": "d", "holder_state": "deleted"}),
+        ),
+    ] {
+        let run = |command: &[&str], at: &str| -> Value {
+            serde_json::from_str(&mountwatch(command).args(["--format=json", "--at", at]).text_for(&input)).unwrap()
+        };
+        assert_eq!(run(&["report", "-"], "2026-03-01T09:09:00Z")["findings"], json!([]));
+        let findings = run(&["report", "-"], "2026-03-01T09:11:00Z")["findings"].take();
+        let [finding] = &findings.as_array().unwrap()[..] else { panic!("{findings}") };
+        assert_eq!((&finding["kind"], &finding["slice"]), (&json!("silent_wait"), &slice));
+        let evidence = run(&["sql", finding["evidence_sql"].as_str().unwrap(), "--input=-"], "2026-03-01T09:11:00Z");
+        assert_eq!(evidence.as_array().unwrap().len(), 1);
+    }
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! One failure, written in every format and damaged in every way, must read the same.
 
+use std::collections::HashSet;
 use std::io::Write;
 
+use mountwatch_proto::Record;
 use mountwatch_tests::product::{Run, mountwatch};
+use mountwatch_tests::sim::{Fleet, healthy};
 use serde_json::{Value, json};
 
-use crate::fixtures::{POD_UID, failed_mount, march, retry_line, rows_for};
+use crate::fixtures::{POD_UID, failed_mount, files_of, march, retry_line, rows_for};
 
 const BRIEF: &str = "SELECT pod, volume, cause, failures FROM episodes WHERE failures > 0 ORDER BY pod";
 const MESSAGE: &str = "MountVolume.SetUp failed for volume \"tls\" : secret \"web\" not found";
@@ -208,4 +211,20 @@ fn archives_are_known_by_content_and_their_limits_hold() {
         let error = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(2) && error.contains(reason), "{error}");
     }
+}
+
+/// The benchmarks send the simulator's records and skip its text, which is fair only if the two agree.
+#[test]
+fn the_simulators_text_reads_back_as_its_records() {
+    let fleet = healthy(Fleet { nodes: 30, hours: 6.0, starts_per_day: 60.0, lost_per_day: 1.0, ..Fleet::new(3) });
+    let ((_folder, files), mut read, mut sent) = (files_of(&fleet), Vec::new(), Vec::new());
+    let mut keep = |record| {
+        read.push(record);
+        Ok(())
+    };
+    mountwatch_collector::read(&[files], &Default::default(), &mut keep).unwrap();
+    fleet.stream(|it| sent.push(it.record), drop);
+    let ids: HashSet<_> = read.iter().map(Record::id).collect();
+    assert_eq!(sent.iter().find(|record| !ids.contains(&record.id())), None);
+    assert_eq!(read.len(), sent.len());
 }

@@ -11,7 +11,7 @@ use crate::fixtures::{heavy, serve_command, stored};
 const THROTTLED: &str = "rpc error: code = Internal desc = api error RequestLimitExceeded: slow down";
 
 /// Applies the chart's RBAC, and returns a kubeconfig for its service account.
-fn collectors_kubeconfig(lab: &Kubernetes) -> PathBuf {
+pub fn collectors_kubeconfig(lab: &Kubernetes) -> PathBuf {
     let mut render = tool("helm");
     render.args(["template", "mountwatch"]).arg(project().join("deploy/helm/mountwatch"));
     render.args([
@@ -28,13 +28,13 @@ fn collectors_kubeconfig(lab: &Kubernetes) -> PathBuf {
     path
 }
 
-fn apply(lab: &Kubernetes, names: &[&str]) {
+pub fn apply(lab: &Kubernetes, names: &[&str]) {
     for name in names {
         lab.kubectl(&["apply", "-f"]).arg(project().join(format!("tests/lab/manifests/{name}.yaml"))).text();
     }
 }
 
-fn patch_status(lab: &Kubernetes, kind: &str, name: &str, status: Value) {
+pub fn patch_status(lab: &Kubernetes, kind: &str, name: &str, status: Value) {
     eventually("the patch is taken", || {
         let output = lab
             .kubectl(&[
@@ -58,7 +58,7 @@ fn attachment_of(lab: &Kubernetes, volume: &str) -> String {
     })
 }
 
-fn wait_for_event(lab: &Kubernetes, pod: &str, reason: &str) {
+pub fn wait_for_event(lab: &Kubernetes, pod: &str, reason: &str) {
     let selector = format!("--field-selector=involvedObject.name={pod},reason={reason}");
     eventually(reason, || {
         Some(lab.kubectl(&["get", "events", "-n", "lab", "-o", "name", &selector]).text())

@@ -7,6 +7,7 @@ mod detectors;
 mod faults;
 mod fixtures;
 mod formats;
+mod handovers;
 mod kubernetes;
 mod node_collector;
 mod otlp_receiver;

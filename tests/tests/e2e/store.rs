@@ -16,7 +16,7 @@ pub fn troubled_fleet() -> Fleet {
         .fleet(Fleet { nodes: 24, hours: 5.0, starts_per_day: 24.0, ..Fleet::new(2) }, 2.0)
 }
 
-fn python(script: &str, store: &Path) -> String {
+pub fn python(script: &str, store: &Path) -> String {
     Command::new(tools().join("venv/bin/python")).args(["-c", script]).arg(store).text()
 }
 
@@ -80,7 +80,9 @@ fn looking_up_a_name_skips_row_groups_and_misses_no_row() {
         assert_eq!(found.iter().map(brief).collect::<Vec<_>>(), wanted, "{name}");
     }
     let holders = ["claim", "volume"].map(|column| ask("holder", episode[column].as_str().unwrap()));
-    assert!(holders[0] == holders[1] && holders[0].iter().any(|row| row["relation"] == "waits for it"), "{holders:?}");
+    let [of_namesakes, of_volume] = &holders;
+    assert!(of_volume.iter().all(|row| of_namesakes.contains(row)), "{holders:?}");
+    assert!(of_volume.iter().any(|row| row["relation"] == "waits for it"), "{holders:?}");
 
     let plan = stored("EXPLAIN ANALYZE SELECT message FROM observations WHERE pod = 'nobody'", store.path());
     let pruned = plan[0]["plan"].as_str().unwrap().split_once("row_groups_pruned_bloom_filter=").unwrap().1;

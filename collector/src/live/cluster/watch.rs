@@ -165,8 +165,12 @@ impl Watch {
                 record.time_micros = clock::now();
                 content.id()
             }
-            // Pods say the same, more exactly.
-            Some(Body::Event(event)) if ["Scheduled", "Started"].contains(&event.reason.as_str()) => return,
+            // A pod's status says the same, more exactly. What it does not say is when an image pull began.
+            Some(Body::Event(event))
+                if ["Scheduled", "Pulled", "Created", "Started"].contains(&event.reason.as_str()) =>
+            {
+                return;
+            }
             _ => record.id(),
         };
         let is_news = match change {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mountwatch_tests::product::{sql, text_of};
+use mountwatch_tests::product::{import_simulation, sql, text_of};
 use mountwatch_tests::services::scratch;
 use mountwatch_tests::sim::{self, Fleet, HOUR, SCENARIOS, Scenario, Simulation};
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ struct Judged {
 impl Judged {
     fn new(fleet: &Fleet) -> Self {
         let (simulation, store) = (fleet.simulate(), scratch());
-        simulation.import(store.path());
+        import_simulation(&simulation, store.path());
         Self { simulation, store }
     }
 
@@ -29,7 +29,8 @@ impl Judged {
     /// The usual alert, given perfect counts: over a tenth of a cluster's last hour failed, of at least ten.
     fn over_threshold(&self, seconds: f64) -> BTreeSet<(usize, &'static str)> {
         let mut counts: BTreeMap<_, (u32, u32)> = BTreeMap::new();
-        for trial in self.simulation.trials.iter().filter(|trial| (seconds - HOUR..seconds).contains(&trial.started)) {
+        let trials = self.simulation.trials.iter().filter(|trial| ["attach", "mount"].contains(&trial.operation));
+        for trial in trials.filter(|trial| (seconds - HOUR..seconds).contains(&trial.started)) {
             let (failed, total) = counts.entry((trial.cluster, trial.operation)).or_default();
             (*failed, *total) = (*failed + u32::from(trial.failures > 0), *total + 1);
         }

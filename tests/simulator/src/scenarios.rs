@@ -1,8 +1,8 @@
 //! The kinds of fault that detection is measured on, each with the finding that it should give.
 
-use super::Effect::*;
-use super::faults::THROTTLED;
-use super::{DISKS, FILES, Fault, Fleet, Rollout};
+use crate::Effect::*;
+use crate::faults::THROTTLED;
+use crate::{DISKS, FILES, Fault, Fleet, Rollout};
 
 const LIMIT: &str = "rpc error: code = Internal desc = operation error EC2: AttachVolume, StatusCode: 400, RequestID: {id}, api error AttachmentLimitExceeded: no more volumes fit on this instance";
 const NO_MODULE: &str =

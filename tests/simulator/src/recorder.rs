@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+pub(super) const BACKOFF_CAP: f64 = 122.0;
 const AGGREGATE_FROM: usize = 10;
 const BURST: f64 = 25.0;
 const SECONDS_PER_TOKEN: f64 = 300.0;
@@ -20,7 +21,7 @@ pub(super) struct Write {
     pub(super) message: String,
 }
 
-/// One component's warnings about one object.
+/// One component's events of one type about one object.
 #[derive(Default)]
 pub(super) struct Recorder {
     messages: HashSet<String>,

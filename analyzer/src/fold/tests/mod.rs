@@ -1,9 +1,13 @@
+mod causes;
+mod handovers;
+mod properties;
+mod tenant;
+mod tenants;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use mountwatch_proto::{self as proto, Record, object::State, record::Body};
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::rows::Episode;
 use super::*;
@@ -215,25 +219,6 @@ fn the_same_record_of_another_cluster_is_no_repeat() {
     assert_eq!(["eu", "eu", "us"].map(|cluster| repeats.admit(cluster, b"record")), [true, false, true]);
 }
 
-fn any_record() -> impl Strategy<Value = Record> {
-    (0..11usize, 0..4usize, 0..90i64, 1..9u32).prop_map(|(kind, index, minute, count)| {
-        let (time, volume) = (minute * MINUTE, format!("pv-{}", index % 2));
-        match kind {
-            0 => pod(time, index, count == 1),
-            1 => claim(index % 2),
-            2 => attachment(time, index % 2, count > 5),
-            3 => node(time, ["v1", "v2"][index % 2]),
-            4 => heartbeat(time),
-            5 => event(time, index, "attach", count, &LIMIT.replace("pv-0", &volume)),
-            6 => event(time, index, "wait", count, WAIT),
-            7 => event(time, index, "done", 1, &format!("AttachVolume.Attach succeeded for volume \"{volume}\"")),
-            8 => log(time, "a.go:1", &format!("MountVolume.SetUp failed for volume \"data\" pod \"web-{index}\" (UID: \"uid-{index}\") : permission denied")),
-            9 => log(time, "b.go:1", &format!("MountVolume.SetUp succeeded for volume \"data\" pod \"web-{index}\" (UID: \"uid-{index}\")")),
-            _ => Record::new(START + time, Body::Listing(proto::Listing { kind: ["Pod", "VolumeAttachment"][index % 2].into() })),
-        }
-    })
-}
-
 /// The identities of all rows, after folding whenever a batch has been added.
 fn rows_after(batches: &[&[Record]], most_bytes_in_memory: usize) -> Vec<(Table, i64)> {
     let mut ledger = Ledger::spilling_beyond(most_bytes_in_memory, RULES.clone(), None);
@@ -258,18 +243,4 @@ fn rows_after(batches: &[&[Record]], most_bytes_in_memory: usize) -> Vec<(Table,
         .collect();
     rows.sort_unstable();
     rows
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn order_repeats_batches_and_spilling_change_no_row(
-        (records, shuffled) in prop::collection::vec(any_record(), 1..30).prop_flat_map(|it| (Just(it.clone()), Just([&it[..], &it[..it.len() / 2]].concat()).prop_shuffle())),
-        batch in 1..6usize,
-        most_bytes_in_memory in 0..3000usize,
-    ) {
-        let batches: Vec<_> = shuffled.chunks(batch).collect();
-        prop_assert_eq!(rows_after(&batches, most_bytes_in_memory), rows_after(&[&records], usize::MAX));
-    }
 }
