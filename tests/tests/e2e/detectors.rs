@@ -81,7 +81,8 @@ fn a_hotspot_is_the_smallest_slice_that_explains_it() {
         [json!(["critical", {"zone": "eu-west-1c", "instance_type": "r6i.2xlarge"}])]
     );
     assert_eq!(found(&scenario("one-node", 1), "hotspot"), [json!(["warning", {"node": "node-0-7"}])]);
-    assert_eq!(found(&scenario("one-workload", 1), "hotspot"), [json!(["warning", {"workload": "search-store"}])]);
+    // Many namespaces run it.
+    assert_eq!(found(&scenario("one-workload", 1), "hotspot"), [json!(["critical", {"workload": "search-store"}])]);
 }
 
 #[test]

@@ -79,7 +79,6 @@ fn each_handover_is_judged_by_what_went_wrong_in_it() {
             patch_status(&lab, "volumeattachment", &name, json!({"detachError": error()}));
             continue;
         }
-        // The controller keeps quiet about a holder while its detach is under way, so no event can be waited for.
         set_finalizers(&lab, &name, &[]);
         let status = if *pod == "routine" { json!({"attached": true}) } else { json!({"attachError": error()}) };
         patch_status(&lab, "volumeattachment", &attachment(&lab, pod, "cloud-node", |_| true), status);
