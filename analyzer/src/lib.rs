@@ -10,16 +10,13 @@
 //! }
 //! ```
 
-mod classify;
+mod api;
 mod cli;
 mod evaluate;
-mod fold;
-mod hash;
+mod export;
+mod ingest;
 mod output;
-mod query;
-mod serve;
-mod spill;
-mod store;
-mod time;
+mod shared;
+mod threads;
 
 pub use cli::main;

@@ -11,19 +11,10 @@
 //! ```
 
 mod cli;
-mod clock;
-mod files;
-mod filter;
 mod kafka;
-mod kubernetes;
 mod live;
-mod logs;
-mod multiline;
-mod pattern;
-mod redact;
-mod text;
 
-pub use files::{ReadOptions, ReadSummary, read, read_message};
+pub use mountwatch_read::{ReadOptions, ReadSummary, read, read_message};
 
 /// Shared with the `mountwatch` binary, and free to change in any release.
 #[doc(hidden)]

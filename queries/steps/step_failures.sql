@@ -1,6 +1,6 @@
 -- The failed or hanging episodes of the time judged, each with the incident that it belongs to: one cause in one
 -- namespace if tenants cause it, else one cause with one driver anywhere in the fleet.
--- kept:
+-- materialized:
 SELECT *, concat_ws('|', cause, in_cluster, in_namespace, of_driver, with_signature) AS incident
 FROM (
   SELECT e.*, c.title, c.depth, c.caution,

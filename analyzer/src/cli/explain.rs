@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{RulesArgs, print};
-use crate::classify::{Outcome, Reading, Rules};
-use crate::query::Advice;
+use mountwatch_episodes::classify::{Classification, Outcome, Rules};
+use mountwatch_query::Advice;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -78,15 +78,16 @@ fn explain_lines(rules: &Rules) -> Result<()> {
 }
 
 fn explain(asked: &Asked, rules: &Rules) -> Value {
-    let reading = match mountwatch_collector::read_message(&asked.message, asked.reason.as_deref())
+    let classification = match mountwatch_collector::read_message(&asked.message, asked.reason.as_deref())
         .and_then(|record| record.body)
     {
-        Some(Body::Event(event)) => rules.read_event(&event).reading,
-        Some(Body::Log(log)) => rules.read_log(&log).reading,
-        _ => Reading::default(),
+        Some(Body::Event(event)) => rules.read_event(&event).classification,
+        Some(Body::Log(log)) => rules.read_log(&log).classification,
+        _ => Classification::default(),
     };
-    let known = |text: &str| (!text.is_empty() && reading.outcome != Outcome::Unrelated).then(|| text.to_owned());
-    let (subject, diagnosis) = (&reading.subject, reading.diagnosis.as_ref());
+    let known =
+        |text: &str| (!text.is_empty() && classification.outcome != Outcome::Unrelated).then(|| text.to_owned());
+    let (subject, diagnosis) = (&classification.subject, classification.diagnosis.as_ref());
     let names = [
         ("namespace", &subject.namespace),
         ("pod", &subject.pod),
@@ -96,13 +97,13 @@ fn explain(asked: &Asked, rules: &Rules) -> Value {
     ];
     let names: BTreeMap<_, _> =
         names.into_iter().filter_map(|(key, name)| Some((key.to_owned(), known(name)?))).collect();
-    let Advice { retry, next_step, caution } = Advice::on(reading.cause().unwrap_or(""), &names, rules);
+    let Advice { retry, next_step, caution } = Advice::on(classification.cause().unwrap_or(""), &names, rules);
     json!({
-        "operation": reading.operation,
-        "outcome": reading.outcome,
-        "cause": reading.cause(),
-        "meaning": reading.cause().and_then(|id| rules.cause(id)).map(|cause| &cause.title),
-        "volume": known(&reading.volume()),
+        "operation": classification.operation,
+        "outcome": classification.outcome,
+        "cause": classification.cause(),
+        "meaning": classification.cause().and_then(|id| rules.cause(id)).map(|cause| &cause.title),
+        "volume": known(&classification.volume()),
         "error_code": diagnosis.and_then(|it| known(&it.error_code)),
         "signature": diagnosis.map(|it| &it.signature),
         "retry": retry,

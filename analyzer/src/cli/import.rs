@@ -9,10 +9,10 @@ use mountwatch_proto::Record;
 
 use super::input::read_files;
 use super::{RulesArgs, print_notes};
-use crate::classify::Rules;
 use crate::evaluate::{Evaluator, State};
-use crate::store::{RecordRows, Records, Store};
-use crate::time;
+use mountwatch_episodes::classify::Rules;
+use mountwatch_episodes::time;
+use mountwatch_store::{RecordRows, Records, Store};
 
 #[derive(clap::Args)]
 pub(super) struct ImportArgs {

@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 
 use super::KnowledgeArgs;
 use crate::evaluate::{self, EncodedRecords, Fold};
-use crate::query::{Scope, Session, Snapshot};
-use crate::store::Store;
-use crate::time::{self, DAY};
+use mountwatch_episodes::time::{self, DAY};
+use mountwatch_query::{Scope, Session, Snapshot};
+use mountwatch_store::Store;
 
 #[derive(clap::Args)]
 pub(super) struct Input {

@@ -5,6 +5,7 @@ mod import;
 mod input;
 mod prompt;
 mod report;
+mod serve;
 mod sql;
 
 use std::io::Write;
@@ -16,9 +17,8 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use mountwatch_collector::internal::{exit_code, parse_arguments, print_completions, printable};
 
-use crate::classify::Rules;
-use crate::query::{Knowledge, Library, STACK_BYTES};
-use crate::serve;
+use mountwatch_episodes::classify::Rules;
+use mountwatch_query::{Knowledge, Library, STACK_BYTES};
 
 /// Finds why Kubernetes volumes do not attach or mount, in one paste or across a fleet.
 #[derive(Parser)]

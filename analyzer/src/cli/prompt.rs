@@ -7,7 +7,7 @@ use mountwatch_collector::internal::printable;
 use rustyline::error::ReadlineError;
 
 use crate::output::{RowFormat, write_rows};
-use crate::query::Session;
+use mountwatch_query::Session;
 
 fn history_file() -> Option<PathBuf> {
     let state = std::env::var_os("XDG_STATE_HOME")

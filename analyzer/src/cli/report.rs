@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::input::{Input, StoreUse};
 use super::{print, print_notes};
 use crate::output::{self, Report};
-use crate::query::Severity;
+use mountwatch_query::Severity;
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use super::input::{Input, StoreUse};
 use super::{print, print_notes, prompt};
 use crate::output::{RowFormat, write_rows};
-use crate::query::{Library, Session};
+use mountwatch_query::{Library, Session};
 
 #[derive(clap::Args)]
 struct Common {
@@ -18,7 +18,7 @@ struct Common {
     format: RowFormat,
     /// Run the query on this Ballista scheduler's cluster, such as df://scheduler:50050
     #[cfg(feature = "ballista")]
-    #[arg(long, value_name = "URL", requires = "store", conflicts_with = "at", value_parser = crate::query::parse_scheduler)]
+    #[arg(long, value_name = "URL", requires = "store", conflicts_with = "at", value_parser = mountwatch_query::parse_scheduler)]
     ballista: Option<url::Url>,
     #[command(flatten)]
     input: Input,

@@ -10,11 +10,11 @@ use anyhow::Result;
 use tracing::{Instrument, debug_span};
 
 use super::{State, as_stored};
-use crate::classify::Rules;
-use crate::fold::{Ledger, Rows};
-use crate::query::Snapshot;
-use crate::store::{Derived, Records, Store};
-use crate::time;
+use mountwatch_episodes::classify::Rules;
+use mountwatch_episodes::time;
+use mountwatch_episodes::{FoldState, Rows};
+use mountwatch_query::Snapshot;
+use mountwatch_store::{Derived, Records, Store};
 
 const CLEAN_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
@@ -37,9 +37,9 @@ fn at_least_two_days(text: &str) -> Result<Duration> {
 pub(crate) struct Evaluator {
     store: Store,
     records: Records,
-    /// The version of `records` that the ledger holds.
+    /// The version of `records` that the fold's state holds.
     read_version: Option<u64>,
-    ledger: Ledger,
+    fold_state: FoldState,
     derived: Derived,
     pub(crate) state: State,
     cleaned_at: Instant,
@@ -58,7 +58,7 @@ impl Evaluator {
             store: store.clone(),
             records,
             read_version: None,
-            ledger: Ledger::new(rules, None),
+            fold_state: FoldState::new(rules, None),
             derived: Derived::begin_rebuild(store, state.expired_before, forget_before).await?,
             state,
             cleaned_at: Instant::now(),
@@ -75,7 +75,7 @@ impl Evaluator {
     #[tracing::instrument(level = "debug", skip_all)]
     async fn read_records(&mut self) -> Result<()> {
         for file in self.records.files_since(self.read_version).await? {
-            self.records.read_into(&file, &self.ledger).await?;
+            self.records.read_into(&file, &self.fold_state).await?;
         }
         self.read_version = Some(self.records.version());
         Ok(())
@@ -84,15 +84,16 @@ impl Evaluator {
     #[tracing::instrument(level = "debug", skip_all)]
     async fn fold(&mut self) -> Result<()> {
         let mut has_changed = false;
-        while let Some(changes) = self.ledger.fold_some(false, |rows| Rows::batches(&[&rows]))? {
+        while let Some(changes) = self.fold_state.fold_some(false, |rows| Rows::batches(&[&rows]))? {
             has_changed = true;
             self.derived.change_settled(changes.settled.into_flattened(), changes.retracted).await?;
         }
-        let mut working = self.ledger.take_node_batches();
+        let mut working = self.fold_state.take_node_batches();
         if has_changed {
             // The empty batches clear the tables that have no working rows left.
-            working
-                .extend(Rows::batches(&[]).into_iter().chain(self.ledger.working_rows(Rows::batches).into_flattened()));
+            working.extend(
+                Rows::batches(&[]).into_iter().chain(self.fold_state.working_rows(Rows::batches).into_flattened()),
+            );
         }
         self.derived.replace_working(working).await
     }
@@ -108,7 +109,7 @@ impl Evaluator {
     pub(crate) async fn catch_up(&mut self) -> Result<Snapshot> {
         self.prepare().await?;
         self.derived.commit().instrument(debug_span!("commit")).await?;
-        (self.state.records_version, self.state.coverage) = (self.read_version, self.ledger.coverage());
+        (self.state.records_version, self.state.coverage) = (self.read_version, self.fold_state.coverage());
         Ok(as_stored(&self.store, self.derived.files()?, &self.state))
     }
 

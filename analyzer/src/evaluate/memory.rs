@@ -8,9 +8,9 @@ use anyhow::Result;
 use mountwatch_proto::Record;
 use prost::Message;
 
-use crate::classify::Rules;
-use crate::fold::{Ledger, Rows};
-use crate::query::{Batches, Data, Snapshot};
+use mountwatch_episodes::classify::Rules;
+use mountwatch_episodes::{FoldState, Rows};
+use mountwatch_query::{Batches, Data, Snapshot};
 
 const BATCH_BYTES: usize = 112 * 1024;
 
@@ -39,11 +39,11 @@ impl EncodedRecords {
     }
 }
 
-pub(crate) struct Fold(pub(super) Ledger);
+pub(crate) struct Fold(pub(super) FoldState);
 
 impl Fold {
     pub(crate) fn new(rules: Arc<Rules>, at: Option<i64>) -> Self {
-        Self(Ledger::new(rules, at))
+        Self(FoldState::new(rules, at))
     }
 
     pub(crate) fn add(&self, cluster: &str, records: &EncodedRecords) -> Result<()> {

@@ -1,17 +1,20 @@
 //! Turns records into a snapshot that can be queried: once in memory, or continuously in a store.
 
 mod evaluator;
+pub(crate) mod leader;
 mod memory;
+mod renewal;
 mod state;
 mod stored;
+mod survey;
 
 pub(crate) use self::evaluator::{Evaluator, Retention};
 pub(crate) use self::memory::{EncodedRecords, Fold};
 pub(crate) use self::state::State;
 pub(crate) use self::stored::{as_stored, read_store};
 
-use crate::fold::Coverage;
-use crate::time;
+use mountwatch_episodes::Coverage;
+use mountwatch_episodes::time;
 
 /// The time to judge at if the user names none: now, if collectors should be reporting, else the newest in the data.
 pub(crate) fn default_time(coverage: &Coverage) -> i64 {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::fold::Coverage;
-use crate::query::{Finding, Severity};
-use crate::store::Store;
-use crate::time::{self, DAY, MINUTE};
+use mountwatch_episodes::Coverage;
+use mountwatch_episodes::time::{self, DAY, MINUTE};
+use mountwatch_query::{Finding, Severity};
+use mountwatch_store::Store;
 
 const FILE: &str = "evaluation.json";
 /// A finding must stay away this long to be resolved, so that one at its threshold does not flap.
@@ -98,7 +98,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::time::HOUR;
+    use mountwatch_episodes::time::HOUR;
 
     fn finding(kind: &str, severity: &str, trend: &str) -> Finding {
         serde_json::from_value(

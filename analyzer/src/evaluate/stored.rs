@@ -5,10 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::{Fold, State};
-use crate::classify::Rules;
-use crate::query::{Data, Snapshot};
-use crate::store::{Derived, Files, Records, Store};
-use crate::time;
+use mountwatch_episodes::classify::Rules;
+use mountwatch_episodes::time;
+use mountwatch_query::{Data, Snapshot};
+use mountwatch_store::{Derived, Files, Records, Store};
 
 /// Up to this size, folding all records again takes a few seconds at most.
 const QUICK_REPLAY_BYTES: i64 = 32 * 1024 * 1024;

@@ -5,7 +5,7 @@ use include_dir::{Dir, include_dir};
 use serde_json::{Map, Value, json};
 
 use super::Report;
-use crate::query::{Session, quoted, substitute};
+use mountwatch_query::{Session, quoted, substitute};
 
 static WEB: Dir = include_dir!("$CARGO_MANIFEST_DIR/web");
 

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use mountwatch_collector::internal::printable;
 
 use super::report::{Report, Totals};
-use crate::query::{Advice, Severity};
+use mountwatch_query::{Advice, Severity};
 
 /// More would not be read; the JSON has them all.
 const MOST_FINDINGS: usize = 15;

@@ -6,9 +6,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::fold;
-use crate::query::{Advice, Finding, Session};
-use crate::time;
+use mountwatch_episodes::time;
+use mountwatch_query::{Advice, Finding, Session};
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Report {
@@ -131,7 +130,7 @@ impl Report {
             findings.iter().any(|it| it.kind == "retry_storm" && it.slice == without_nulls(&other.incident))
         };
         other_failures.retain(|other| !(["failing", "unknown"].contains(&other.state.as_str()) && is_storm(other)));
-        let fold::Coverage { clusters, sources, .. } = session.coverage();
+        let mountwatch_episodes::Coverage { clusters, sources, .. } = session.coverage();
         let has = |wanted: &str| sources.iter().any(|it| it.source == wanted || (wanted == "logs" && it.nodes > 0));
         Ok(Self {
             schema_version: 1,

@@ -13,7 +13,7 @@ use datafusion::prelude::DataFrame;
 use futures::{StreamExt, TryStreamExt};
 use mountwatch_collector::internal::printable;
 
-use crate::query::plainly;
+use mountwatch_query::plainly;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum RowFormat {

@@ -12,9 +12,9 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Parser, Subcommand};
 
-use crate::files::{self, ReadOptions};
 use crate::kafka::{KafkaOptions, KafkaSink};
 use crate::live::{self, Live, Status};
+use mountwatch_read::ReadOptions;
 
 /// Sends Kubernetes storage events, logs and object state to Kafka, for mountwatch to analyse.
 #[derive(Parser)]
@@ -151,7 +151,7 @@ fn send_files(
             .block_on(sink.send("", &std::mem::take(batch)))
             .context("not all was sent; sending it all again is safe")
     };
-    let summary = files::read(paths, options, &mut |record| {
+    let summary = mountwatch_read::read(paths, options, &mut |record| {
         batch.push(record);
         if batch.len() >= BATCH_RECORDS { send(&mut batch) } else { Ok(()) }
     })?;

@@ -15,8 +15,8 @@ use mountwatch_proto::{Gap, Heartbeat, Record, record::Body};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::status::Status;
-use crate::clock;
 use crate::kafka::KafkaSink;
+use mountwatch_read::clock;
 
 /// How long a stopping collector keeps trying to deliver what it has read.
 const FLUSH_GRACE: Duration = Duration::from_secs(10);

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use self::spool::Spool;
 use self::watch::Watch;
 use super::{Live, Status, parse_interval};
-use crate::kubernetes::Kind;
+use mountwatch_read::kubernetes::Kind;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -35,7 +35,7 @@ pub(crate) struct Options {
 }
 
 fn parse_size(text: &str) -> Result<u64> {
-    crate::kubernetes::parse_quantity(text).context("expected a size such as 512Mi")
+    mountwatch_read::kubernetes::parse_quantity(text).context("expected a size such as 512Mi")
 }
 
 impl Options {

@@ -7,7 +7,7 @@ use kube::core::DynamicResourceScope;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use crate::kubernetes::{Kind, Manifest};
+use mountwatch_read::kubernetes::{Kind, Manifest};
 
 pub(super) fn plural(kind: Kind) -> &'static str {
     match kind {

@@ -10,8 +10,8 @@ use mountwatch_proto::{Envelope, Record, record::Body};
 use prost::Message;
 use tokio::sync::{Notify, mpsc};
 
-use crate::clock;
 use crate::live::{Live, gap, write_atomically};
+use mountwatch_read::clock;
 
 const BATCH_RECORDS: usize = 2048;
 const LINGER: Duration = Duration::from_millis(250);

@@ -16,9 +16,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::resource::{self, Watched};
 use crate::cli::process::backoff;
-use crate::clock;
-use crate::kubernetes::Kind;
 use crate::live::{Status, gap};
+use mountwatch_read::clock;
+use mountwatch_read::kubernetes::Kind;
 
 const PAGE_OBJECTS: u32 = 500;
 /// The server ends each watch after this long, so one that lasts longer is dead.

@@ -14,8 +14,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::cursor::Cursor;
 use super::{BATCH_RECORDS, PAUSE, Shipper};
-use crate::clock::{self, SECOND};
-use crate::logs;
+use mountwatch_read::clock::{self, SECOND};
+use mountwatch_read::logs;
 
 const MAX_LINE_BYTES: u64 = 1024 * 1024;
 const FINGERPRINT_BYTES: u64 = 1024;
@@ -127,7 +127,7 @@ async fn read_on(
         }
         offset += read;
         if let Err(error) =
-            reader.line(&crate::text::clean(String::from_utf8_lossy(&line).trim_end_matches('\n')), &mut drafts)
+            reader.line(&mountwatch_read::clean(String::from_utf8_lossy(&line).trim_end_matches('\n')), &mut drafts)
         {
             shipper.live.status.reject(shipper.source, &format!("{}: {error:#}", path.display()));
         }

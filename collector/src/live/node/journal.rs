@@ -12,8 +12,8 @@ use tokio::process::{Child, Command};
 
 use super::cursor::Cursor;
 use super::{BATCH_RECORDS, PAUSE, Shipper};
-use crate::clock::Stamp;
-use crate::logs;
+use mountwatch_read::clock::Stamp;
+use mountwatch_read::logs;
 
 const RESTART_DELAY: Duration = Duration::from_secs(5);
 /// Entries are acknowledged at least this often, even if the filter keeps none of them.

@@ -12,8 +12,8 @@ use jiff::tz::TimeZone;
 use mountwatch_proto::Record;
 
 use super::{Live, heartbeat, parse_interval};
-use crate::clock::{self, Calendar, Draft};
-use crate::logs::LogReader;
+use mountwatch_read::clock::{self, Calendar, Draft};
+use mountwatch_read::logs::LogReader;
 
 /// Records are sent when this many wait, or when the log pauses.
 const BATCH_RECORDS: usize = 500;

@@ -8,9 +8,9 @@ use opentelemetry_proto::tonic::logs::v1::LogRecord;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::clock::{self, Calendar, Draft, Stamp};
-use crate::kubernetes::{Manifest, shipped_event};
-use crate::logs::{self, LogReader, Origin};
+use mountwatch_read::clock::{self, Calendar, Draft, Stamp};
+use mountwatch_read::kubernetes::{Manifest, shipped_event};
+use mountwatch_read::logs::{self, LogReader, Origin};
 
 /// The records in a request, and an error for each log record that could not be read.
 pub(super) fn records(request: ExportLogsServiceRequest) -> (Vec<Record>, Vec<String>) {

@@ -23,7 +23,7 @@ use prost::Message;
 use tokio::net::TcpListener;
 
 use super::{Live, heartbeat, parse_interval};
-use crate::clock::{self, SECOND};
+use mountwatch_read::clock::{self, SECOND};
 
 const MAX_REQUEST_BYTES: usize = 32 * 1024 * 1024;
 /// Agents send nothing while there is nothing to send, but no cluster is quiet for this long.

@@ -5,7 +5,6 @@ mod detection;
 mod feed;
 mod history;
 mod ingest;
-mod readers;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -38,8 +37,6 @@ enum Cli {
         #[arg(long, default_value_t = 4.0)]
         every_hours: f64,
     },
-    /// How reading time grows on hostile text
-    Readers,
     /// Peak memory of the node and cluster collectors
     Collectors,
     /// Speed and size beside ClickHouse, DuckDB and ripgrep; `speed --help` lists its parts
@@ -70,7 +67,6 @@ fn main() {
         Cli::Detection { seeds, only } => detection::faults(seeds, &only),
         Cli::Rollout { seeds } => detection::rollout(seeds),
         Cli::FalsePages { fleets, every_hours } => detection::false_pages(fleets, every_hours),
-        Cli::Readers => readers::scaling(),
         Cli::Collectors => collectors::memory(),
         Cli::Speed { arguments } => speed(&arguments),
         Cli::Ingest { records, linger_seconds, folder } => ingest::backlog(records, linger_seconds, &folder),

@@ -1,0 +1,263 @@
+//! Whom a message is about, under whichever names it uses.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use mountwatch_proto::{Attribute, Event, LogLine, Reference};
+use regex::{Regex, RegexSet};
+use serde::{Deserialize, Serialize};
+
+use super::pattern;
+
+/// Every field is empty where the message does not show it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Subject {
+    pub namespace: String,
+    pub pod: String,
+    pub(crate) pod_uid: String,
+    pub(crate) claim: String,
+    pub(crate) claim_uid: String,
+    /// A PersistentVolume's name, or a name in the pod's spec.
+    pub volume: String,
+    pub handle: String,
+    pub driver: String,
+    pub(crate) attachment: String,
+    pub node: String,
+    /// The pod's volumes that the kubelet gave up waiting for.
+    pub(crate) waiting_for: Vec<String>,
+    /// The unique name holds a pod's UID, so `volume` may be that pod's own word for it.
+    pub(crate) is_pod_scoped: bool,
+    /// The node, and the pod in the same namespace, that an attach is said to wait for.
+    pub(crate) holder_node: String,
+    pub(crate) holder_pod: String,
+}
+
+/// Kubernetes quotes errors inside errors, to any depth.
+pub(super) fn unescape(text: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\\+["ntr]"#));
+    if memchr::memchr(b'\\', text.as_bytes()).is_none() {
+        return text.into();
+    }
+    ESCAPE.replace_all(text, |found: &regex::Captures| match found[0].chars().last() {
+        Some('"') => "\"",
+        Some('n') => "\n",
+        _ => " ",
+    })
+}
+
+/// Components log a copy of each event that they record.
+pub(super) fn event_in_log(log: &LogLine) -> Option<Event> {
+    static CLASSIC: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r#"(?s)^Event\([a-z0-9]+\.ObjectReference\{Kind:"([^"]*)", Namespace:"([^"]*)", Name:"([^"]*)", UID:"([^"]*)"[^}]*\}.*?\): type: '([^']*)' reason: '([^']*)' (.*)"#,
+        )
+    });
+    let [kind, namespace, name, uid, severity, reason, message] = if log.message == "Event occurred" {
+        let value = |key: &str| log.attributes.iter().find(|it| it.key == key).map_or("", |it| &it.value);
+        let (namespace, name) = value("object").split_once('/').unwrap_or(("", value("object")));
+        [value("kind"), namespace, name, "", value("type"), value("reason"), value("message")]
+    } else {
+        log.message.starts_with("Event(").then(|| CLASSIC.captures(&log.message))??.extract().1
+    };
+    let object = Reference { kind: kind.into(), namespace: namespace.into(), name: name.into(), uid: uid.into() };
+    Some(Event {
+        reason: reason.into(),
+        message: message.into(),
+        warning: severity == "Warning",
+        object: Some(object),
+        ..Event::default()
+    })
+}
+
+fn fill(field: &mut String, value: &str) {
+    if field.is_empty() {
+        value.clone_into(field);
+    }
+}
+
+/// Advice holds commands that people will paste, so only plain names go into it.
+pub fn is_pasteable(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-/".contains(&byte);
+    !name.is_empty() && !name.starts_with('-') && name.bytes().all(is_plain)
+}
+
+fn first_listed(names: &str) -> &str {
+    names.split([' ', ',', '[', ']', '(', ')', '"']).find(|name| !name.is_empty()).unwrap_or("")
+}
+
+/// Random digits and letters would defeat branch prediction, so this has no branches.
+fn is_uid(text: &str) -> bool {
+    matches!(text.len(), 32 | 36)
+        && text.bytes().fold(true, |all, byte| all & (byte.is_ascii_hexdigit() | (byte == b'-')))
+}
+
+impl Subject {
+    pub(super) fn of(Reference { kind, namespace, name, uid }: Reference) -> Self {
+        match kind.as_str() {
+            "Pod" => Self { namespace, pod: name, pod_uid: uid, ..Self::default() },
+            "PersistentVolumeClaim" => Self { namespace, claim: name, claim_uid: uid, ..Self::default() },
+            "PersistentVolume" => Self { volume: name, ..Self::default() },
+            "Node" => Self { node: name, ..Self::default() },
+            _ => Self { namespace, ..Self::default() },
+        }
+    }
+
+    pub(super) fn from_attributes(attributes: &[Attribute]) -> Self {
+        let mut subject = Self::default();
+        for Attribute { key, value } in attributes {
+            match key.as_str() {
+                "pod" => subject.set_pod(value),
+                "podUID" => fill(&mut subject.pod_uid, value),
+                "volumeName" | "volume" | "volume.VolumeName" | "PV" | "pv" | "uniqueVolumeName" => {
+                    subject.set_volume(value)
+                }
+                "volumeID" | "volumeId" => fill(&mut subject.handle, value),
+                "PVC" | "pvc" | "claim" => subject.set_claim(value),
+                "claimUID" => fill(&mut subject.claim_uid, value),
+                "node" | "nodeName" | "volume.NodeName" => fill(&mut subject.node, value),
+                "VolumeAttachment" => fill(&mut subject.attachment, value),
+                "attachedTo" => fill(&mut subject.holder_node, first_listed(value)),
+                _ => {}
+            }
+        }
+        subject
+    }
+
+    pub(crate) fn names_pod(&self) -> bool {
+        !self.pod.is_empty() || !self.pod_uid.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.names_pod()
+            && [&self.claim, &self.claim_uid, &self.volume, &self.handle, &self.attachment]
+                .iter()
+                .all(|it| it.is_empty())
+    }
+
+    /// `name`, `namespace/name`, `name_namespace(uid)` or a bare UID.
+    fn set_pod(&mut self, text: &str) {
+        let (text, uid) = text.split_once('(').map_or((text, ""), |(text, uid)| (text, uid.trim_end_matches(')')));
+        let swapped = text.split_once('_').map(|(name, namespace)| (namespace, name));
+        let (namespace, name) = text.split_once('/').or(swapped).unwrap_or(("", text));
+        fill(&mut self.pod_uid, if is_uid(name) { name } else { uid });
+        fill(&mut self.pod, if is_uid(name) { "" } else { name });
+        fill(&mut self.namespace, namespace);
+    }
+
+    fn set_claim(&mut self, text: &str) {
+        let (namespace, name) = text.split_once('/').unwrap_or(("", text));
+        fill(if is_uid(name) { &mut self.claim_uid } else { &mut self.claim }, name);
+        fill(&mut self.namespace, namespace);
+    }
+
+    /// A plain name, or a unique name: `kubernetes.io/<plugin>/<handle, or pod UID and name>`.
+    fn set_volume(&mut self, text: &str) {
+        const UID_LENGTHS: [usize; 2] = [36, 32];
+        let Some((plugin, rest)) = text.strip_prefix("kubernetes.io/").and_then(|it| it.split_once('/')) else {
+            return fill(&mut self.volume, text);
+        };
+        let mut splits = UID_LENGTHS.iter().filter_map(|&length| rest.split_at_checked(length));
+        if let Some((uid, name)) = splits.find(|(uid, name)| is_uid(uid) && name.starts_with('-')) {
+            fill(&mut self.pod_uid, uid);
+            name[1..].clone_into(&mut self.volume);
+            self.is_pod_scoped = true;
+        } else {
+            let (driver, handle) = rest.split_once('^').unwrap_or(("", rest));
+            fill(&mut self.driver, driver);
+            fill(&mut self.handle, handle);
+        }
+        if plugin != "csi" {
+            fill(&mut self.driver, &text[..text.len() - rest.len() - 1]);
+        }
+    }
+
+    /// Reads the run of `key "value"` that follows a statement, and returns what comes after it.
+    pub(super) fn read_names<'t>(&mut self, mut text: &'t str) -> &'t str {
+        while let Some((key, rest)) = text.split_once('"') {
+            let Some((value, rest)) = rest.split_once('"') else { break };
+            match key.trim_matches([' ', '(', ')', '.']) {
+                "for volume" | "volume" | "while expanding volume for volume" | "UniqueName:" => self.set_volume(value),
+                "spec.Name:" | "OuterVolumeSpecName:" | "volume.spec.Name:" => fill(&mut self.volume, value),
+                "pod" | "for pod" => self.set_pod(value),
+                "UID:" => fill(&mut self.pod_uid, value),
+                "from node" | "on node" | "to node" => fill(&mut self.node, value),
+                "for claim" => self.set_claim(value),
+                "" | "with StorageClass" => {}
+                _ => break,
+            }
+            text = rest;
+        }
+        let text = text.trim_start_matches([' ', ')']);
+        text.strip_prefix("with:").unwrap_or(text).trim_start_matches([' ', ':'])
+    }
+
+    /// Fills what is still unknown from names anywhere in the text.
+    pub(super) fn read_mentions(&mut self, text: &str) {
+        type Reader = fn(&mut Subject, &str);
+        const FORMS: [(&str, Reader); 12] = [
+            (r"unmounted volumes=\[([^\]]*)\]", |it, names| {
+                it.waiting_for = names.split_whitespace().map(str::to_owned).collect()
+            }),
+            (r#"(?:for pod |syncing pod [0-9a-f-]+ \()"([^"_ ]+_[^" ]+)""#, Subject::set_pod),
+            (r#"(?:syncing pod |rphaned pod "|/pods/)([0-9a-f-]{32,36})"#, Subject::set_pod),
+            (r#"for pod "([^" ]+"/"[^" ]+)""#, Subject::set_ambiguous_pod),
+            (r#"Volume "(kubernetes.io/[^"]+)""#, Subject::set_volume),
+            (r#"\(spec.Name: "([^"]+)""#, Subject::set_volume),
+            (r"/volumes/kubernetes.io~[a-z-]+/([a-z0-9][a-z0-9.-]*[a-z0-9])", Subject::set_volume),
+            (r#"(?:PersistentVolume\[|[Vv]olume "?)(pvc-[0-9a-f-]{36})"#, Subject::set_volume),
+            (r#"(?:PersistentVolume\[|provisioned volume |resize volume ")([a-z0-9.-]+)"#, Subject::set_volume),
+            (
+                r#"(?:claim "|bound to: "|\]: claim |provision ")([a-z0-9-]+/[a-z0-9.-]+|[0-9a-f-]{36})"#,
+                Subject::set_claim,
+            ),
+            (r"(csi-[0-9a-f]{64})", |it, name| fill(&mut it.attachment, name)),
+            (r#"(?:attachment for |\[volume=|(?i-u:attach|detach) volume ")([^ ;"]+)"#, Subject::set_handle),
+        ];
+        static COMPILED: LazyLock<(RegexSet, [std::sync::OnceLock<Regex>; FORMS.len()])> = LazyLock::new(|| {
+            (RegexSet::new(FORMS.map(|(form, _)| form)).expect("the patterns are valid literals"), Default::default())
+        });
+        // The usual message names its pod and volume up front, and needs no search.
+        if self.names_pod() && !self.volume.is_empty() {
+            return;
+        }
+        for index in COMPILED.0.matches(text) {
+            let (form, read) = FORMS[index];
+            if let Some(found) = COMPILED.1[index].get_or_init(|| pattern(form)).captures(text) {
+                read(self, &found[1]);
+            }
+        }
+    }
+
+    pub(super) fn read_holder(&mut self, text: &str) {
+        let after = |phrase: &str| text.split_once(phrase).map_or("", |(_, rest)| rest);
+        let of_pods = after("used by pods ").split_once(" on node ").unwrap_or_default().1;
+        for node in [after("attached to node"), of_pods] {
+            // Azure gives the machine's whole resource path.
+            fill(&mut self.holder_node, first_listed(node).rsplit('/').next().unwrap_or(""));
+        }
+        fill(&mut self.holder_pod, first_listed(after("used by pod(s) ")));
+    }
+
+    fn set_handle(&mut self, text: &str) {
+        if self.volume.is_empty() {
+            fill(&mut self.handle, text);
+        }
+    }
+
+    /// `a"/"b`. Kubernetes 1.3 to 1.5 printed the name first, and later ones the namespace.
+    fn set_ambiguous_pod(&mut self, text: &str) {
+        let Some((first, second)) = text.split_once("\"/\"").filter(|_| self.pod.is_empty()) else { return };
+        let has_digit = |name: &str| name.bytes().any(|byte| byte.is_ascii_digit());
+        let (namespace, pod) = if has_digit(first) && !has_digit(second) { (second, first) } else { (first, second) };
+        self.set_pod(&format!("{namespace}/{pod}"));
+    }
+
+    pub(super) fn read_milestone(&mut self, text: &str) {
+        if let Some((pod, node)) = text.strip_prefix("Successfully assigned ").and_then(|it| it.split_once(" to ")) {
+            self.set_pod(pod);
+            fill(&mut self.node, node.split_whitespace().next().unwrap_or(""));
+        } else if text.starts_with("All volumes") {
+            self.read_mentions(text);
+        }
+    }
+}

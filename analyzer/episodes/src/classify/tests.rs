@@ -1,0 +1,76 @@
+use mountwatch_proto::record::Body;
+use serde_json::Value;
+
+use super::*;
+
+fn read(rules: &Rules, reason: &str, message: &str) -> Classification {
+    match mountwatch_read::read_message(message, Some(reason)).and_then(|record| record.body) {
+        Some(Body::Event(event)) => rules.read_event(&event).classification,
+        Some(Body::Log(log)) => rules.read_log(&log).classification,
+        _ => Classification::default(),
+    }
+}
+
+#[test]
+fn model_labelled_messages_get_their_cause_and_code() {
+    let rules = Rules::load(&[]).unwrap();
+    let cases: Vec<Value> =
+        include_str!("../../../rules/cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let wrong = cases.iter().filter_map(|case| {
+        let classification = read(&rules, case["reason"].as_str().unwrap(), case["message"].as_str().unwrap());
+        let code = classification.diagnosis.as_ref().map(|it| it.error_code.as_str());
+        let is_right = classification.cause() == case["cause"].as_str()
+            && case["error_code"].as_str().is_none_or(|it| Some(it) == code);
+        (!is_right).then(|| format!("{case}\n  got {:?}, {code:?}", classification.cause()))
+    });
+    assert_eq!(wrong.collect::<Vec<_>>().join("\n"), "");
+    for cause in rules.causes() {
+        assert!(cases.iter().any(|case| case["cause"] == cause.id), "no case for {}", cause.id);
+    }
+}
+
+#[test]
+fn a_name_is_not_a_cause() {
+    let message = r#"MountVolume.SetUp failed for volume "permission denied" : something new"#;
+    assert_eq!(read(&Rules::load(&[]).unwrap(), "FailedMount", message).cause(), Some("unknown"));
+}
+
+#[test]
+fn one_failure_has_one_signature_whatever_its_ids_paths_and_option_order() {
+    let rules = Rules::load(&[]).unwrap();
+    let signature = |volume: &str, options: &str, status: u32| {
+        let message = format!(
+            "MountVolume.SetUp failed for volume \"{volume}\" : mount failed: exit status {status}\nMounting arguments: -o {options}\n\
+             Output: array 10.0.0.{} rejected /var/lib/{volume}/x for \"{volume}\"",
+            volume.len()
+        );
+        read(&rules, "FailedMount", &message).diagnosis.unwrap().signature.clone()
+    };
+    assert_eq!(signature("logs", "ro,hard", 32), signature("uploads", "hard,ro", 32));
+    assert_ne!(signature("logs", "ro,hard", 32), signature("logs", "ro,hard", 1));
+}
+
+#[test]
+fn a_retry_line_gives_its_backoff_and_names() {
+    let uid = "0d5e8a52-77c1-4f0b-9c55-3f1a6e2b9d40";
+    let line = format!(
+        r#"E0301 09:00:00.000001 77 nestedpendingoperations.go:267] Operation for "\"kubernetes.io/csi/d.example^h-1\"" failed. No retries permitted until 2026-03-01 09:02:02 +0000 UTC m=+1 (durationBeforeRetry 2m2s). Error: "MountVolume.MountDevice failed for volume \"pv-1\" (UniqueName: \"kubernetes.io/csi/d.example^h-1\") pod \"web-0\" (UID: \"{uid}\") : no space left on device""#
+    );
+    let Some(Body::Log(log)) = mountwatch_read::read_message(&line, None).unwrap().body else { panic!() };
+    let Classified { classification, backoff_micros, .. } = Rules::load(&[]).unwrap().read_log(&log);
+    let Subject { pod, pod_uid, volume, handle, driver, .. } = &classification.subject;
+    assert_eq!([pod, pod_uid, volume, handle, driver], ["web-0", uid, "pv-1", "h-1", "d.example"]);
+    assert_eq!((backoff_micros, classification.cause()), (Some(122_000_000), Some("capacity_exhausted")));
+}
+
+#[test]
+fn failures_of_other_things_are_unrelated() {
+    let rules = Rules::load(&[]).unwrap();
+    for (reason, message) in [
+        ("Failed", "Failed to pull image \"csi-driver:1\": no space left on device"),
+        ("FailedScheduling", "0/3 nodes are available: 3 node(s) had disk pressure."),
+        ("", "Failed to watch *v1.CSIDriver: connection refused"),
+    ] {
+        assert_eq!(read(&rules, reason, message).outcome, Outcome::Unrelated, "{message}");
+    }
+}

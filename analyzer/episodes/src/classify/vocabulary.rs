@@ -1,0 +1,130 @@
+//! The closed sets of words that classification answers in.
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! words {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub enum $name { $($(#[$variant_meta])* #[serde(rename = $word)] $variant,)* }
+
+        impl $name {
+            pub fn word(self) -> &'static str {
+                match self { $(Self::$variant => $word,)* }
+            }
+        }
+    };
+}
+
+words! {
+    Operation {
+        Schedule = "schedule",
+        Provision = "provision",
+        Bind = "bind",
+        Attach = "attach",
+        Mount = "mount",
+        Unmount = "unmount",
+        Detach = "detach",
+        Resize = "resize",
+        Delete = "delete",
+    }
+}
+
+words! {
+    /// In the order that messages with the same time are taken in.
+    #[derive(Default)]
+    Outcome {
+        Progress = "progress",
+        Failure = "failure",
+        Success = "success",
+        #[default]
+        Unrelated = "unrelated",
+    }
+}
+
+/// How much a cause explains, least first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Depth {
+    Symptom,
+    Generic,
+    Specific,
+}
+
+/// What a message does to an episode; `rules/statements.toml` explains each.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// A failure starts one, a success starts and ends one, and progress does neither.
+    #[default]
+    Whole,
+    Begins,
+    Ends,
+    Step,
+    Waits,
+}
+
+/// Whose fault a cause normally is, and so how widely one incident reaches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    #[default]
+    Fleet,
+    Namespace,
+}
+
+words! {
+    /// Whether retrying alone can clear a failure.
+    #[derive(Default)]
+    Retry {
+        Yes = "yes",
+        No = "no",
+        #[default]
+        Maybe = "maybe",
+    }
+}
+
+/// A point in a pod's life that is no volume operation but tells about them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Milestone {
+    Scheduled,
+    /// The kubelet went on to the sandbox, an image or a container, which it does only with all volumes mounted.
+    PastVolumes,
+}
+
+impl Milestone {
+    pub(super) fn of(reason: &str, text: &str) -> Option<Self> {
+        match reason {
+            "Scheduled" => Some(Self::Scheduled),
+            "Pulling" | "Pulled" | "Created" | "Started" | "FailedCreatePodSandBox" => Some(Self::PastVolumes),
+            _ => text.starts_with("All volumes are attached and mounted").then_some(Self::PastVolumes),
+        }
+    }
+}
+
+impl Operation {
+    /// The operation that freely worded text names first.
+    pub(super) fn named_in(text: &str) -> Self {
+        use Operation::*;
+        let words = [
+            (Unmount, &["unmount", "umount", "unstage", "nodeunpublish", "unpublish", "teardown"][..]),
+            (Detach, &["detach", "controllerunpublish"]),
+            (Attach, &["attach", "controllerpublish"]),
+            (Provision, &["provision", "createvolume", "create volume", "create disk", "create file share"]),
+            (Resize, &["resiz", "expand"]),
+            (Delete, &["delet"]),
+            (Bind, &["bind volume", "binding"]),
+            (Mount, &["mount", "nodestage", "nodepublish"]),
+        ];
+        let text = text.to_ascii_lowercase();
+        let positions = words
+            .iter()
+            .flat_map(|(operation, words)| words.iter().filter_map(|word| Some((text.find(word)?, *operation))));
+        positions.min().map_or(Mount, |(_, operation)| operation)
+    }
+
+    /// Whether the kubelet performs it, so that a log's host is the node.
+    pub(crate) fn is_on_node(self) -> bool {
+        matches!(self, Self::Mount | Self::Unmount)
+    }
+}

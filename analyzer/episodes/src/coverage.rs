@@ -1,0 +1,215 @@
+//! What has been heard from a cluster, from which sources, and what is known to be missing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use mountwatch_proto::{Gap, Heartbeat, Rejected};
+use serde::{Deserialize, Serialize};
+
+use crate::identity::topology::Topology;
+use crate::time::{DAY, HOUR, SECOND};
+
+/// A source is silent once this many heartbeats have not come.
+const MISSED_HEARTBEATS: i64 = 3;
+/// Allows for a heartbeat's way through Kafka and the store.
+const TRANSIT: i64 = 15 * SECOND;
+/// How long the API server keeps an event by default.
+const EVENT_LIFE: i64 = HOUR;
+const WATCH_STEP: i64 = HOUR / 12;
+
+/// Everything about the fleet's sources at one moment; small enough to keep whole.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Coverage {
+    pub clusters: BTreeMap<String, Watermark>,
+    pub sources: Vec<SourceRow>,
+    pub gaps: Vec<GapRow>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Watermark {
+    pub time: i64,
+    /// A collector sends heartbeats for it, so that silence means something.
+    pub is_live: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceRow {
+    pub cluster: String,
+    pub source: String,
+    /// Set only for a single node's collector that is in trouble.
+    pub node: String,
+    pub(crate) first_seen: i64,
+    pub(crate) last_seen: i64,
+    /// When it counts as silent. Never, for what was read from files.
+    pub(crate) due: Option<i64>,
+    pub problem: String,
+    /// How many nodes' collectors it sums up.
+    pub nodes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GapRow {
+    pub to: i64,
+    pub from: i64,
+    pub cluster: String,
+    pub source: String,
+    pub node: String,
+    pub lost: Option<u64>,
+    pub reason: String,
+}
+
+#[derive(Default)]
+struct Pulse {
+    first: i64,
+    /// The newest heartbeat: its time, interval and problem.
+    newest: (i64, i64, String),
+    /// When the newest healthy one is overdue. One working replica is enough.
+    healthy_until: Option<i64>,
+    last_healthy: Option<i64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Sources {
+    spans: BTreeMap<&'static str, (i64, i64)>,
+    /// By source and node.
+    pulses: BTreeMap<(String, String), Pulse>,
+    /// The steps of time in which events were being watched.
+    watched: BTreeSet<i64>,
+    gaps: BTreeSet<GapRow>,
+    /// By topic, partition and offset, since a redelivered one is stamped anew.
+    rejected: BTreeMap<(String, i32, i64), (i64, String)>,
+    newest_cluster_heartbeat: Option<i64>,
+    newest_node_heartbeat: Option<i64>,
+}
+
+impl Sources {
+    pub(crate) fn saw(&mut self, source: &'static str, time: i64) {
+        self.spans
+            .entry(source)
+            .and_modify(|span| *span = (span.0.min(time), span.1.max(time)))
+            .or_insert((time, time));
+    }
+
+    pub(crate) fn add_heartbeat(
+        &mut self,
+        time: i64,
+        Heartbeat { source, node, interval_seconds, problem }: Heartbeat,
+    ) {
+        let interval = i64::from(interval_seconds) * SECOND;
+        if problem.is_empty() {
+            // Time stands still for a cluster whose events cannot be seen: silence is not recovery.
+            let newest = match source.as_str() {
+                "events" | "otlp" => Some(&mut self.newest_cluster_heartbeat),
+                _ => (!node.is_empty()).then_some(&mut self.newest_node_heartbeat),
+            };
+            newest.into_iter().for_each(|newest| *newest = (*newest).max(Some(time)));
+            self.watched.extend((source == "events").then_some(time / WATCH_STEP));
+        }
+        let pulse = self.pulses.entry((source, node)).or_insert_with(|| Pulse {
+            first: time,
+            newest: (i64::MIN, 0, String::new()),
+            ..Pulse::default()
+        });
+        pulse.first = pulse.first.min(time);
+        if problem.is_empty() {
+            pulse.last_healthy = pulse.last_healthy.max(Some(time));
+            pulse.healthy_until = pulse.healthy_until.max(Some(time + MISSED_HEARTBEATS * interval + TRANSIT));
+        }
+        pulse.newest = std::mem::take(&mut pulse.newest).max((time, interval, problem));
+    }
+
+    pub(crate) fn add_gap(&mut self, cluster: &str, time: i64, Gap { source, node, from_micros, lost, reason }: Gap) {
+        self.gaps.insert(GapRow {
+            to: time,
+            from: from_micros.clamp(0, time.max(0)),
+            cluster: cluster.to_owned(),
+            source,
+            node,
+            lost,
+            reason,
+        });
+    }
+
+    pub(crate) fn add_rejected(&mut self, time: i64, Rejected { topic, partition, offset, error, .. }: Rejected) {
+        let known = self.rejected.entry((topic, partition, offset)).or_insert((time, error));
+        known.0 = known.0.min(time);
+    }
+
+    /// A collector's clock is trusted over the clocks of the nodes whose records it sends.
+    pub fn watermark(&self) -> Option<Watermark> {
+        let newest_record = || self.spans.values().map(|span| span.1).max();
+        let first_pulse = || self.pulses.values().map(|pulse| pulse.first).min();
+        let time =
+            self.newest_cluster_heartbeat.or(self.newest_node_heartbeat).or_else(newest_record).or_else(first_pulse)?;
+        Some(Watermark { time, is_live: !self.pulses.is_empty() })
+    }
+
+    pub(crate) fn describe(&self, cluster: &str, topology: &Topology, now: i64, coverage: &mut Coverage) {
+        let row = |source: &str, first_seen, last_seen| SourceRow {
+            cluster: cluster.to_owned(),
+            source: source.to_owned(),
+            node: String::new(),
+            first_seen,
+            last_seen,
+            due: None,
+            problem: String::new(),
+            nodes: 0,
+        };
+        let mut rows: BTreeMap<_, _> =
+            self.spans.iter().map(|(&source, &(first, last))| ((source, ""), row(source, first, last))).collect();
+        for ((source, node), pulse) in &self.pulses {
+            let (time, interval, problem) = &pulse.newest;
+            let due = pulse.healthy_until.unwrap_or(pulse.first + MISSED_HEARTBEATS * interval + TRANSIT);
+            let own = SourceRow {
+                node: node.clone(),
+                due: Some(due),
+                problem: problem.clone(),
+                ..row(source, pulse.first, pulse.last_healthy.unwrap_or(pulse.first))
+            };
+            // A node that has left the cluster is not missed.
+            let is_expected = node.is_empty() || topology.has_node(node).unwrap_or(now - time < DAY);
+            if !node.is_empty() && is_expected {
+                let all = rows.entry((source, "")).or_insert_with(|| row(source, own.first_seen, own.last_seen));
+                (all.first_seen, all.last_seen) =
+                    (all.first_seen.min(own.first_seen), all.last_seen.max(own.last_seen));
+                (all.due, all.nodes) = (all.due.max(own.due), all.nodes + 1);
+            }
+            if node.is_empty() || (is_expected && due < now) {
+                rows.insert((source, node), own);
+            }
+        }
+        coverage.sources.extend(rows.into_values());
+        coverage.gaps.extend(self.gaps.iter().cloned());
+        let gap = |source: &str, from, to, lost, reason| GapRow {
+            to,
+            from,
+            cluster: cluster.to_owned(),
+            source: source.to_owned(),
+            node: String::new(),
+            lost,
+            reason,
+        };
+        for (before, after) in self
+            .watched
+            .iter()
+            .zip(self.watched.iter().skip(1))
+            .filter(|(before, after)| (*after - *before - 1) * WATCH_STEP >= EVENT_LIFE)
+        {
+            coverage.gaps.push(gap(
+                "events",
+                (before + 1) * WATCH_STEP,
+                after * WATCH_STEP,
+                None,
+                "no collector watched for longer than events are kept".to_owned(),
+            ));
+        }
+        for ((topic, partition, offset), (time, error)) in &self.rejected {
+            coverage.gaps.push(gap(
+                "kafka",
+                *time,
+                *time,
+                Some(1),
+                format!("message {topic}/{partition}@{offset} was kept aside: {error}"),
+            ));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Links each episode to the one that blocks it, and gives it the cause at the root of that chain.
+//!
+//! ```text
+//! unmount ─ detach ─ (wait for the holder) attach ─ mount        provision or bind ─ schedule
+//! ```
+
+use foldhash::HashMap;
+
+use super::timeline::Run;
+use crate::classify::Depth;
+use crate::classify::Operation::{Attach, Bind, Detach, Mount, Provision, Schedule, Unmount};
+use crate::identity::index::ObjectIndex;
+use crate::identity::topology::short_name;
+use crate::rows::Episode;
+
+/// `episodes` are those of `runs`.
+pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]) {
+    // Only what is in trouble holds anything up, and that is rare.
+    let is_troubled =
+        |index: &usize| runs[*index].end.is_none() || episodes[*index].stuck || episodes[*index].failures > 0;
+    let troubled: Vec<_> = (0..runs.len()).filter(is_troubled).collect();
+    let mut by_operation: HashMap<_, Vec<_>> = HashMap::default();
+    troubled.iter().for_each(|&index| by_operation.entry(runs[index].key.operation).or_default().push(index));
+    let blocker_of = |index: usize| {
+        let (run, episode) = (&runs[index], &episodes[index]);
+        let operations = match run.key.operation {
+            Attach if run.wait.is_some() => &[Detach][..],
+            Detach => &[Unmount],
+            Mount => &[Attach],
+            Schedule => &[Provision, Bind],
+            _ => &[],
+        };
+        let blocks = |&other: &usize| {
+            let (earlier, theirs) = (&runs[other], &episodes[other]);
+            let is_same_place =
+                theirs.volume == episode.volume && short_name(&theirs.node) == short_name(&episode.node);
+            let is_needed = match run.key.operation {
+                Attach => earlier.attachment.is_some() && earlier.attachment == run.wait.and_then(|wait| wait.holder),
+                Schedule => objects.pod(run.key.pod).is_some_and(|pod| {
+                    pod.namespace == theirs.namespace
+                        && pod.volumes().iter().any(|entry| !entry.claim.is_empty() && entry.claim == theirs.claim)
+                }),
+                _ => is_same_place && !episode.volume.is_empty() && theirs.state != "unknown",
+            };
+            let waited_until = if run.end.is_some() { run.start } else { i64::MAX };
+            is_needed && earlier.start <= run.ends_by() && earlier.ends_by() >= waited_until
+        };
+        let candidates = operations.iter().filter_map(|operation| by_operation.get(operation)).flatten().copied();
+        candidates.filter(blocks).max_by_key(|&other| (episodes[other].failures > 0, runs[other].start))
+    };
+    let blockers: HashMap<_, _> = troubled.iter().filter_map(|&index| Some((index, blocker_of(index)?))).collect();
+    for index in troubled {
+        let chain = std::iter::successors(Some(index), |index| blockers.get(index).copied());
+        let explains = |at: &usize| episodes[*at].diagnosis.as_ref().is_some_and(|it| it.depth > Depth::Symptom);
+        let root = chain.filter(explains).last().unwrap_or(index);
+        episodes[index].root_cause = episodes[root].cause().unwrap_or("").to_owned();
+        episodes[index].blocked_by = blockers.get(&index).map(|&other| episodes[other].id.clone()).unwrap_or_default();
+    }
+}

@@ -1,0 +1,238 @@
+//! Turns runs into episode rows.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::placing::Placed;
+use super::timeline::{End, Run, STUCK_AFTER};
+use super::{Folded, cause};
+use crate::classify::{Depth, Diagnosis, MULTI_ATTACH, Operation, Outcome};
+use crate::hash::stable_id;
+use crate::identity::index::{ObjectIndex, driver_of};
+use crate::identity::objects::When;
+use crate::rows::Episode;
+use crate::time::{HOUR, MINUTE};
+
+/// How long a failing operation can go unreported. The event spam filter lets one through every five minutes, the
+/// scheduler updates its events every thirty, and a wait for a holder has one event, which lasts an hour.
+fn quiet_after(run: &Run) -> i64 {
+    match run.key.operation {
+        _ if run.wait.is_some() => HOUR,
+        Operation::Schedule => 35 * MINUTE,
+        _ => 15 * MINUTE,
+    }
+}
+
+/// One for each run, in their order.
+pub(super) fn write<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &ObjectIndex, folded: &mut Folded) {
+    let mut repeats: HashMap<String, u32> = HashMap::default();
+    for run in runs {
+        let mut episode = describe(run, placed, objects);
+        let nth = repeats.entry(episode.id.clone()).and_modify(|nth| *nth += 1).or_default();
+        if *nth > 0 {
+            episode.id = stable_id(&[&episode.id, &run.start.to_string()]);
+        }
+        diagnose(run, placed, objects, &mut episode);
+        judge(run, placed, objects.context.watermark, &mut episode, folded);
+        explain(run, placed, objects, &mut episode);
+        folded.rows.episodes.push(episode);
+    }
+}
+
+/// Who and where, as of the run's start.
+fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
+    let (key, context) = (run.key, objects.context);
+    let members = || run.members.iter().chain(&run.excused).map(|&index| &placed[index]);
+    let first_of =
+        |field: for<'p> fn(&'p Placed) -> &'p str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
+    let either =
+        |names: &[&str]| names.iter().find(|name| !name.is_empty()).map_or_else(String::new, |name| (*name).to_owned());
+    let pod = objects.pod(run.pods.first().copied());
+    let attachment = run.attachment.map(|index| &objects.attachments[index]);
+
+    let volume_name = either(&[key.volume, first_of(|it| it.volume)]);
+    let volume = objects.volume(&volume_name).map(|life| life.state);
+    let entry = pod.and_then(|pod| {
+        pod.volumes().iter().find(|it| it.name == volume_name || objects.volume_behind(pod, it) == Some(&volume_name))
+    });
+    let namespace = either(&[
+        pod.map_or("", |it| it.namespace),
+        key.claim[0],
+        volume.map_or("", |it| &it.claim_namespace),
+        first_of(|it| &it.classification.subject.namespace),
+    ]);
+    let claim_name = either(&[
+        key.claim[1],
+        entry.map_or("", |it| &it.claim),
+        volume.map_or("", |it| &it.claim_name),
+        first_of(|it| it.claim[1]),
+    ]);
+    let claim = objects.claim_at(&namespace, &claim_name, run.start).map(|life| life.state);
+    let driver = either(&[
+        attachment.map_or("", |it| &it.state.driver),
+        &volume.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
+        first_of(|it| &it.classification.subject.driver),
+        &entry.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
+        claim.map_or("", |it| &it.provisioner),
+    ]);
+    let has_node =
+        matches!(key.operation, Operation::Attach | Operation::Detach | Operation::Mount | Operation::Unmount);
+    let node =
+        either(&[attachment.map_or("", |it| &it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
+    let (node, traits) = if has_node { context.topology.node_at(node, run.start) } else { Default::default() };
+
+    let pod_identity = run
+        .wait
+        .map_or(objects.pod(key.pod), |_| pod)
+        .map(|it| either(&[it.uid, &format!("{}/{}", it.namespace, it.name)]))
+        .unwrap_or_default();
+    let id = match attachment.filter(|it| !it.meta.uid.is_empty()) {
+        Some(life) => stable_id(&[context.cluster, key.operation.word(), &life.meta.uid]),
+        None => stable_id(&[
+            context.cluster,
+            run.wait.map_or(key.operation.word(), |_| "wait"),
+            &pod_identity,
+            key.volume,
+            key.node,
+            &key.claim.join("/"),
+            key.signature,
+        ]),
+    };
+    Episode {
+        id,
+        cluster: context.cluster.to_owned(),
+        operation: key.operation.word(),
+        workload: pod.map_or("", |it| it.workload()).to_owned(),
+        pod: pod.map_or("", |it| it.name).to_owned(),
+        pods: run.pods.len() as u32,
+        driver_version: context
+            .topology
+            .driver_version(&driver, &node, key.operation.is_on_node(), run.start)
+            .to_owned(),
+        storage_class: either(&[volume.map_or("", |it| &it.storage_class), claim.map_or("", |it| &it.storage_class)]),
+        size_bytes: volume.and_then(|it| it.size_bytes).or(claim.and_then(|it| it.size_bytes)),
+        volume_zone: volume.map(|it| it.zones.join(",")).unwrap_or_default(),
+        started_at: run.start,
+        namespace,
+        claim: claim_name,
+        volume: volume_name,
+        driver,
+        node,
+        traits,
+        ..Episode::default()
+    }
+}
+
+/// How often it failed, and why.
+fn diagnose<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex, episode: &mut Episode) {
+    if let Some(wait) = run.wait {
+        // Where the holder can be seen, so can the end of a handover. A paste is all that there will ever be.
+        let may_be_brief =
+            run.end.is_none() && wait.holder.is_some() && objects.context.watermark < run.start + STUCK_AFTER;
+        if wait.was_brief || may_be_brief {
+            return;
+        }
+    }
+    let failures = cause::counted(run, placed);
+    let mut tallies: HashMap<u64, u64> = HashMap::default();
+    failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
+    episode.failures = tallies.into_values().max().unwrap_or(0);
+    if let Some(Placed { classification, occurrence, .. }) = cause::telling(run, &failures, placed, objects) {
+        (episode.diagnosis, episode.message) = (classification.diagnosis.clone(), (*occurrence.message).to_owned());
+    } else if run.wait.is_some_and(|wait| wait.is_held) {
+        // Kubernetes has reported it once, in an event that has expired or was dropped.
+        (episode.failures, episode.diagnosis) =
+            (1, Some(Arc::new(Diagnosis::without_text(MULTI_ATTACH, Depth::Specific))));
+    }
+    episode.backoff_micros = failures
+        .iter()
+        .filter(|it| it.occurrence.backoff_micros.is_some())
+        .max_by_key(|it| it.time)
+        .and_then(|it| it.occurrence.backoff_micros);
+}
+
+/// How it went.
+fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
+    let last_try = run
+        .members
+        .iter()
+        .map(|&index| &placed[index])
+        .filter(|it| it.outcome() == Outcome::Failure || run.end.is_none());
+    let last_seen = last_try.map(|it| it.time).fold(run.start, i64::max);
+    let ended = run.end.map(|end| match end.when() {
+        When::At(time) => time.max(run.start),
+        When::By(time) => {
+            if run.attachment.is_some() && episode.failures == 0 {
+                last_seen
+            } else {
+                time.max(last_seen)
+            }
+        }
+    });
+    let is_end_seen = matches!(run.end.map(End::when), Some(When::At(_)));
+    (episode.ended_at, episode.last_seen_at) = (ended, ended.filter(|_| is_end_seen).unwrap_or(last_seen));
+    let is_timed = run.wait.is_none() && (run.start_is_known || episode.failures > 0);
+    if let Some(End::Success(When::At(time))) = run.end.filter(|_| is_timed) {
+        episode.duration_micros = Some((time - run.start).max(0));
+    }
+    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run));
+    let is_alive = run.is_awaited || watermark < quiet_at;
+    episode.state = match (run.end, episode.failures > 0) {
+        (Some(End::Success(_)), false) => "succeeded",
+        (Some(End::Success(_)), true) => "recovered",
+        (Some(End::Abandoned(_)), _) => "abandoned",
+        (None, true) if is_alive && episode.diagnosis.is_some() => "failing",
+        (None, _) if is_alive => "pending",
+        (None, _) => "unknown",
+    };
+    let unresolved_until = match run.end.map(End::when) {
+        Some(When::At(time)) => time,
+        None if run.is_awaited || (is_alive && episode.failures > 0) => watermark,
+        None if run.wait.is_some() && episode.failures > 0 => watermark.min(quiet_at),
+        _ => last_seen,
+    };
+    episode.stuck = unresolved_until >= stuck_at;
+    episode.in_rates = run.success_shows;
+    if run.end.is_none() {
+        let changes = [Some(stuck_at), (!run.is_awaited).then_some(quiet_at)]
+            .into_iter()
+            .flatten()
+            .filter(|&time| time > watermark);
+        folded.wake_at = changes.chain(folded.wake_at).min();
+        folded.has_open_episodes |= is_alive;
+    }
+}
+
+/// Facts from elsewhere in the input that bear on a failure.
+fn explain(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode) {
+    let Some(cause) = episode.diagnosis.as_ref().map(|it| it.cause.clone()) else { return };
+    let mut notes = Vec::new();
+    let zone = &episode.traits.zone;
+    if !zone.is_empty() && !episode.volume_zone.is_empty() && !episode.volume_zone.split(',').any(|it| it == zone) {
+        notes.push(format!("the volume is in {}, the node in {zone}", episode.volume_zone));
+    }
+    if let Some(limit) =
+        objects.context.topology.attach_limit(&episode.node, &episode.driver).filter(|_| cause == "attach_limit")
+    {
+        notes.push(format!("the driver tells the scheduler that the node takes {limit} volumes"));
+    }
+    let bound_to = objects.volume(&episode.volume).map(|life| &life.state.claim_uid).filter(|uid| !uid.is_empty());
+    let newest = objects
+        .claims_named(&episode.namespace, &episode.claim)
+        .next_back()
+        .map(|life| &life.meta.uid)
+        .filter(|uid| !uid.is_empty());
+    let was_logged = || {
+        let is_about_volume = |it: &&Placed| it.operation == Operation::Bind && it.volume == episode.volume;
+        run.key.operation == Operation::Delete
+            && placed.iter().filter(is_about_volume).any(|it| it.occurrence.message.contains("has different UID"))
+    };
+    if bound_to.zip(newest).is_some_and(|(bound_to, newest)| bound_to != newest) || was_logged() {
+        notes.push(format!(
+            "claim {} was recreated under a new UID, and this volume belongs to the old one",
+            episode.claim
+        ));
+    }
+    episode.note = notes.join("; ");
+}

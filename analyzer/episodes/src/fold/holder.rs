@@ -1,0 +1,241 @@
+//! The verdict on a node that holds a volume: how it is, what keeps it from letting go, and what is safe to do.
+
+use mountwatch_proto::Attachment;
+
+use super::placing::Placed;
+use super::timeline::{End, Run};
+use super::{Folded, handover};
+use crate::classify::{MULTI_ATTACH, Operation, is_pasteable};
+use crate::identity::health::Health::{self, *};
+use crate::identity::index::ObjectIndex;
+use crate::identity::objects::{Life, When};
+use crate::identity::pods::PodLife;
+use crate::identity::topology::{node_key, short_name};
+use crate::rows::Episode;
+use crate::time::{self, MINUTE};
+
+/// How long the attach-detach controller waits for an unhealthy node to unmount.
+const FORCED_AFTER: i64 = 6 * MINUTE;
+
+struct Holder<'c, 'a> {
+    node: &'a str,
+    health: Option<(i64, Health)>,
+    attachment: Option<&'c Life<'a, Attachment>>,
+    /// The last pod that had the volume there.
+    pod: Option<&'c PodLife<'a>>,
+    /// Its unmount or detach, if that is failing.
+    failure: Option<&'c Episode>,
+}
+
+/// Completes the episodes, which are those of `runs`, with what is known of the nodes that they depend on.
+pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &ObjectIndex<'a>, folded: &mut Folded) {
+    let (episodes, nodes) = (&mut folded.rows.episodes, &mut folded.nodes);
+    nodes.extend(objects.attachments.iter().filter(|life| life.gone.is_none()).map(|life| node_key(&life.state.node)));
+    for (index, run) in runs.iter().enumerate() {
+        let episode = &episodes[index];
+        let is_held = episode.cause() == Some(MULTI_ATTACH) || run.wait.is_some_and(|it| it.is_held && !it.was_brief);
+        let is_detaching = run.key.operation == Operation::Detach && run.end.is_none();
+        let holder = match run.attachment {
+            Some(attachment) if is_detaching => Some(Holder::through(attachment, run, objects)),
+            _ if is_held => find(run, episode, runs, placed, objects),
+            _ => None,
+        };
+        let Some(mut holder) = holder else {
+            if run.end.is_none() && !episode.node.is_empty() {
+                nodes.push(node_key(&episode.node));
+                let health = objects.context.topology.health_at(&episode.node, run.start, i64::MAX);
+                if let Some(health) = health.filter(|it| it.1 != Alive) {
+                    let note = format!("{} {}", episode.node, describe(health));
+                    episodes[index].add_note(&note);
+                }
+            }
+            continue;
+        };
+        let (mut notes, mut next_step) = (Vec::new(), String::new());
+        if run.end.is_none() {
+            nodes.push(node_key(holder.node));
+            let blocker =
+                |of: &&Episode| episodes.iter().find(|it| !of.blocked_by.is_empty() && it.id == of.blocked_by);
+            holder.failure =
+                std::iter::successors(Some(episode), blocker).skip(1).filter(|it| it.cause().is_some()).last();
+            let waiter = episodes.iter().find(|it| it.blocked_by == episode.id && it.ended_at.is_none());
+            notes.extend(waiter.map(|it| format!("{}/{} waits for it on {}", it.namespace, it.pod, it.node)));
+            // A detach that fails has its cause, and the advice on that.
+            if is_held || episode.cause().is_none() {
+                notes.extend(holder.facts());
+                next_step = holder.next_step(&episode.driver, &episode.volume).unwrap_or_default();
+            }
+        }
+        let (node, state) = (holder.node.to_owned(), holder.health.map_or("", |(_, health)| health.word()));
+        let episode = &mut episodes[index];
+        notes.iter().for_each(|note| episode.add_note(note));
+        (episode.holder_state, episode.next_step) = (state, next_step);
+        if !is_detaching {
+            episode.held_by = node;
+        }
+    }
+}
+
+/// The other node that has the volume or, for a run that is over, last had it.
+fn find<'c, 'a>(
+    run: &Run<'a>,
+    episode: &Episode,
+    runs: &[Run<'a>],
+    placed: &[Placed<'a>],
+    objects: &'c ObjectIndex<'a>,
+) -> Option<Holder<'c, 'a>> {
+    let is_elsewhere = |node: &&str| !node.is_empty() && short_name(node) != short_name(&episode.node);
+    let span = if run.end.is_some() { run.start..run.ends_by() } else { i64::MAX - 1..i64::MAX };
+    let attachment = run.wait.map_or_else(|| handover::holder(run.key, span, true, objects), |wait| wait.holder);
+    if let Some(index) = attachment.filter(|&index| is_elsewhere(&objects.place_of(index).1)) {
+        return Some(Holder::through(index, run, objects));
+    }
+    let subjects = || run.failures(placed).map(|it| &it.classification.subject);
+    // Only a pod that is tied to this volume can be meant: every namespace may have one of the name.
+    let had_volume = |pod: usize| {
+        let attached = |other: &Run| other.key.volume == run.key.volume && other.pods.contains(&pod);
+        objects.users.iter().any(|(place, users)| place.0 == run.key.volume && users.contains(&pod))
+            || runs.iter().any(attached)
+    };
+    let name = subjects().map(|it| it.holder_pod.as_str()).find(|it| !it.is_empty());
+    let is_named = |&(index, pod): &(usize, &PodLife)| {
+        Some(pod.name) == name
+            && objects.pods.may_be(pod, &episode.namespace)
+            && is_elsewhere(&pod.node)
+            && had_volume(index)
+    };
+    let pod = objects.pods.all.iter().enumerate().rfind(is_named).map(|(_, pod)| pod);
+    let last_attached = || {
+        let is_earlier = |other: &&Run| {
+            (other.key.operation, other.key.volume) == (Operation::Attach, run.key.volume)
+                && other.wait.is_none()
+                && other.start <= run.start
+                && matches!(other.end, Some(End::Success(_)))
+        };
+        // An attachment would have been found above, were it still there.
+        let last =
+            runs.iter().filter(is_earlier).max_by_key(|other| other.start).filter(|it| it.attachment.is_none())?;
+        Some(placed[*last.members.first()?].node).filter(is_elsewhere)
+    };
+    let said = subjects().map(|it| it.holder_node.as_str()).find(is_elsewhere);
+    let node = said.or(pod.map(|pod| pod.node)).or_else(last_attached)?;
+    // A name from a message may be the cloud's, so that its absence from a listing shows nothing.
+    let topology = objects.context.topology;
+    let health = topology.has_node(node).and_then(|_| topology.health_at(node, run.start, run.ends_by()));
+    Some(Holder { node, health, attachment: None, pod, failure: None })
+}
+
+fn clock(time: i64) -> String {
+    time::timestamp(time).strftime("%F %T UTC").to_string()
+}
+
+fn describe((since, health): (i64, Health)) -> String {
+    match health {
+        Alive => "is alive".to_owned(),
+        NotReady => format!("has not been ready since {}", clock(since)),
+        Unreachable => format!("has been unreachable since {}", clock(since)),
+        OutOfService => "is tainted as out of service".to_owned(),
+        Deleted => "has been deleted".to_owned(),
+    }
+}
+
+impl<'c, 'a> Holder<'c, 'a> {
+    fn through(attachment: usize, run: &Run, objects: &'c ObjectIndex<'a>) -> Self {
+        let life = &objects.attachments[attachment];
+        let health = objects.context.topology.health_at(&life.state.node, life.created, run.ends_by());
+        let left = |when: Option<When>| when.map_or(i64::MAX, When::latest);
+        let pod = objects.users_of(attachment).max_by_key(|pod| (left(pod.removed), left(pod.gone), pod.name));
+        Self { node: &life.state.node, health, attachment: Some(life), pod, failure: None }
+    }
+
+    fn remaining_pod(&self) -> Option<&PodLife<'a>> {
+        self.pod.filter(|pod| pod.spec.is_some() && pod.removed.is_none())
+    }
+
+    fn detaching_since(&self) -> Option<i64> {
+        self.attachment?.deleting
+    }
+
+    fn facts(&self) -> impl Iterator<Item = String> {
+        let health = self.health.map(|health| format!(", which {}", describe(health))).unwrap_or_default();
+        let pod = self.pod.filter(|pod| pod.spec.is_some()).map(|pod| {
+            let state = match (pod.removed, pod.gone) {
+                (Some(_), _) => "has left it".to_owned(),
+                (None, Some(gone)) => format!("has been terminating there since {}", clock(gone.latest())),
+                (None, None) => "still runs there".to_owned(),
+            };
+            format!("pod {}/{} {state}", pod.namespace, pod.name)
+        });
+        let failure = self.failure.and_then(|it| Some((it.operation, it.diagnosis.as_ref()?)));
+        let progress = match failure {
+            Some((operation, it)) => {
+                Some(format!("its {operation} is failing ({}): {}", it.cause, it.evidence.trim_end_matches('.')))
+            }
+            None => self
+                .detaching_since()
+                .map(|since| format!("its detach was asked for at {}, and has given no error", clock(since))),
+        };
+        [Some(format!("the volume is attached to {}{health}", self.node)), pod, progress, self.forcing()]
+            .into_iter()
+            .flatten()
+    }
+
+    /// When Kubernetes stops waiting for the node to unmount.
+    fn forcing(&self) -> Option<String> {
+        let (since, health) = self.health.filter(|_| self.detaching_since().is_none())?;
+        let when = match (health, self.pod.and_then(|pod| pod.removed)) {
+            (Alive, _) => return Some("Kubernetes forces no detach from a node that is ready".to_owned()),
+            (OutOfService, _) => return Some("Kubernetes forces the detach at once".to_owned()),
+            (_, Some(When::At(removed))) => format!("at {}", clock(since.max(removed + FORCED_AFTER))),
+            (_, Some(When::By(removed))) => format!("by {}", clock(since.max(removed + FORCED_AFTER))),
+            (_, None) => "six minutes after the last pod that used it there is gone".to_owned(),
+        };
+        Some(format!("Kubernetes forces the detach {when}, unless forced detaches are switched off"))
+    }
+
+    fn next_step(&self, driver: &str, volume: &str) -> Option<String> {
+        let or = |name: &'_ str, placeholder: &str| if is_pasteable(name) { name } else { placeholder }.to_owned();
+        let (node, driver, volume) = (or(self.node, "<node>"), or(driver, "the driver"), or(volume, "<volume>"));
+        let pod = self
+            .remaining_pod()
+            .map(|it| (format!("pod {} -n {}", or(it.name, "<pod>"), or(it.namespace, "<namespace>")), it.gone));
+        let attachment = or(self.attachment.map_or("", |life| &life.meta.name), "<name>");
+        let step = match (self.health.map(|it| it.1), pod) {
+            _ if self.failure.is_some_and(|it| it.operation == "detach") => format!(
+                "Mend what the detach fails with; the attach then follows by itself. Read the controller logs of {driver}. \
+                 Removing the VolumeAttachment's finalizer does not free the disk."
+            ),
+            _ if self.detaching_since().is_some() => format!(
+                "Check that the attacher of {driver} runs, and whether the back end still has the disk on {node}. \
+                 Removing the VolumeAttachment's finalizer is safe only once it has not."
+            ),
+            (Some(Deleted), _) => format!(
+                "Check in the cloud that the machine behind {node} is gone or stopped. Then nothing can write to the volume, \
+                 and it is safe to run kubectl delete volumeattachment {attachment}."
+            ),
+            (Some(OutOfService), _) => format!(
+                "Wait: Kubernetes removes the pod and detaches. If it does not, read the controller manager's log. \
+                 Keep {node} switched off until the volume has moved."
+            ),
+            (Some(NotReady | Unreachable), _) => format!(
+                "{node} may still be writing. Bring it back, or switch it off and only then run \
+                 kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute, which frees its volumes at once."
+            ),
+            (_, Some((pod, None))) => format!(
+                "Two pods on two nodes want one ReadWriteOnce volume. Stop one in the ordinary way (kubectl delete {pod}), \
+                 and give a Deployment the Recreate strategy. Forcing the detach is not safe."
+            ),
+            (_, Some((pod, Some(_)))) => {
+                format!(
+                    "Find why the old pod does not stop: kubectl describe {pod}. Forcing it is not safe while {node} is up."
+                )
+            }
+            (Some(Alive), None) => format!(
+                "On {node}, run findmnt | grep {volume} and read journalctl -u kubelet, to see what keeps it from unmounting. \
+                 Forcing the detach is not safe while it is mounted."
+            ),
+            (None, None) => return None,
+        };
+        Some(step)
+    }
+}

@@ -1,0 +1,59 @@
+//! Folds one group of facts into rows.
+//!
+//! Its messages are tied to objects and counted ([`placing`]) and cut into runs ([`runs`]), and each run becomes an
+//! episode ([`episode`]). Last, episodes are linked to what blocks them ([`chain`], [`holder`]).
+
+mod cause;
+mod chain;
+mod episode;
+mod handover;
+mod holder;
+mod mounts;
+mod observation;
+mod placing;
+mod runs;
+mod timeline;
+mod timeouts;
+
+use crate::identity::Context;
+use crate::identity::fact::Fact;
+use crate::identity::index::ObjectIndex;
+use crate::rows::Rows;
+
+#[derive(Default)]
+pub(crate) struct Folded {
+    pub rows: Rows,
+    /// The watermark at which a row would change with no new fact.
+    pub(crate) wake_at: Option<i64>,
+    pub(crate) has_open_episodes: bool,
+    /// The latest time in any episode.
+    pub(crate) last_end: i64,
+    /// The nodes whose present health bears on the rows.
+    pub nodes: Vec<u64>,
+}
+
+pub fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
+    facts.sort_unstable_by(|one, other| {
+        one.time.cmp(&other.time).then_with(|| one.precedence().cmp(&other.precedence()))
+    });
+    facts.dedup_by_key(|fact| (fact.time, fact.id));
+    let objects = ObjectIndex::new(&facts, context);
+    let mut placed = placing::place(&facts, &objects);
+    let mut runs = runs::cut(&placed, &objects);
+    mounts::add_from_pods(&mut runs, &placed, &objects);
+    timeouts::join(&mut runs, &placed, &objects);
+    let mut folded = Folded::default();
+    folded.rows.volumes = objects.volume_rows(context.cluster);
+    episode::write(&runs, &placed, &objects, &mut folded);
+    chain::link(&runs, &objects, &mut folded.rows.episodes);
+    holder::judge(&runs, &placed, &objects, &mut folded);
+    folded.rows.observations = observation::rows(&runs, &folded.rows.episodes, &mut placed, &objects, context.cluster);
+    folded.last_end = folded
+        .rows
+        .episodes
+        .iter()
+        .map(|episode| episode.ended_at.unwrap_or(episode.last_seen_at))
+        .max()
+        .unwrap_or(i64::MIN);
+    folded
+}

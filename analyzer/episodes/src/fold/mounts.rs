@@ -1,0 +1,80 @@
+//! A mount that works leaves no event. The pod's status shows it, and shows one that hangs in silence.
+
+use foldhash::HashMap;
+
+use super::placing::Placed;
+use super::runs::{ending, is_awaited};
+use super::timeline::{End, Key, Run};
+use crate::classify::Operation::{Attach, Mount};
+use crate::identity::index::ObjectIndex;
+use crate::identity::objects::When;
+use crate::identity::pods::PodLife;
+
+pub(super) fn add_from_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: &ObjectIndex<'a>) {
+    let mut by_pod: HashMap<usize, Vec<usize>> = HashMap::default();
+    for (index, run) in runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Attach | Mount)) {
+        run.pods.iter().for_each(|&pod| by_pod.entry(pod).or_default().push(index));
+    }
+    for (index, pod) in objects.pods.all.iter().enumerate().filter(|(_, pod)| pod.reports_sandbox) {
+        let own = by_pod.remove(&index).unwrap_or_default();
+        let attaches = || own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Attach);
+        let was_tried_again = |run: &Run| {
+            matches!(run.end, Some(End::Abandoned(_)))
+                && attaches().any(|later| later.key.volume == run.key.volume && later.start > run.start)
+        };
+        let attaches: Option<Vec<_>> = attaches().filter(|run| !was_tried_again(run)).map(attached_by).collect();
+        let had_attach = own.iter().any(|&at| runs[at].key.operation == Attach);
+        let another_failed = own.iter().any(|&at| runs[at].key.operation == Mount && runs[at].has_failed(placed));
+        let scheduled = pod.scheduled.map_or(pod.start, When::latest);
+        let start = attaches.as_ref().map(|ends| ends.iter().map(|end| end.latest()).fold(scheduled, i64::max));
+        // If it is unknown when a failing attach ended, the mount must not be charged with that wait.
+        let is_vague = |&at: &usize| runs[at].has_failed(placed) && matches!(attached_by(&runs[at]), Some(When::By(_)));
+        let start =
+            start.map(|start| if own.iter().any(is_vague) { pod.ready.map_or(start, When::latest) } else { start });
+        for volume in storage_volumes(pod, objects) {
+            let first =
+                own.iter().copied().find(|&at| runs[at].key.operation == Mount && runs[at].key.volume == volume);
+            if let Some(at) = first {
+                runs[at].success_shows = true;
+                runs[at].waited_since = Some(runs[at].start).filter(|_| had_attach);
+            } else if let Some(start) = start.filter(|&start| !another_failed && was_still_there(pod, start)) {
+                let start = pod.ready.map_or(start, |ready| start.min(ready.latest()));
+                let key = Key { pod: Some(index), volume, ..Key::of(Mount) };
+                let mut run =
+                    Run { pods: vec![index], start_is_known: true, success_shows: true, ..Run::new(key, start) };
+                run.end = ending(&run, objects).map(|end| match end {
+                    End::Success(when) if pod.is_ready_rough => End::Success(When::By(when.latest())),
+                    end => end,
+                });
+                run.waited_since = Some(start).filter(|_| had_attach);
+                run.is_awaited = is_awaited(&run, objects);
+                runs.push(run);
+            }
+        }
+    }
+}
+
+fn was_still_there(pod: &PodLife, time: i64) -> bool {
+    pod.ready.is_some() || pod.gone.is_none_or(|gone| gone.latest() >= time)
+}
+
+fn attached_by(run: &Run) -> Option<When> {
+    match run.end? {
+        End::Success(when) => Some(when),
+        End::Abandoned(_) => None,
+    }
+}
+
+/// A pod's volumes, less those that the kubelet fills from the API or from its own disk.
+fn storage_volumes<'a>(pod: &PodLife<'a>, objects: &ObjectIndex<'a>) -> Vec<&'a str> {
+    let local = ["secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "gitRepo", "image", ""];
+    let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source.as_str()));
+    let mut volumes: Vec<_> = entries
+        .filter_map(
+            |entry| if entry.claim.is_empty() { Some(entry.name.as_str()) } else { objects.volume_behind(pod, entry) },
+        )
+        .collect();
+    volumes.sort_unstable();
+    volumes.dedup();
+    volumes
+}

@@ -1,0 +1,219 @@
+//! What makes an episode of each operation: its key, and what objects say of its start and end.
+
+use std::collections::BTreeMap;
+
+use super::handover;
+use super::placing::Placed;
+use super::timeline::{self, End, Key, Run};
+use crate::classify::Operation::*;
+use crate::identity::fact::Source;
+use crate::identity::index::ObjectIndex;
+use crate::identity::objects::When;
+use crate::identity::topology::short_name;
+use crate::time::{MINUTE, SECOND};
+
+/// What is known of one key.
+pub(super) struct Material<'a> {
+    pub(super) key: Key<'a>,
+    /// Its messages.
+    pub(super) members: Vec<usize>,
+    /// Its VolumeAttachments, each with the time that the operation began.
+    pub(super) attachments: Vec<(usize, i64)>,
+    /// The pods that need the volume on the node.
+    pub(super) users: Vec<usize>,
+}
+
+/// The runs that messages and VolumeAttachments show, but for those that a timeout alone makes.
+pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<Run<'a>> {
+    let mut keys = BTreeMap::new();
+    let empty = |key| Material { key, members: Vec::new(), attachments: Vec::new(), users: Vec::new() };
+    macro_rules! material {
+        ($key:expr) => {{
+            let key = $key;
+            keys.entry(key.order()).or_insert_with(|| empty(key))
+        }};
+    }
+    let on_node = |operation, (volume, node)| Key { volume, node, ..Key::of(operation) };
+    for (index, item) in placed.iter().enumerate().filter(|(_, item)| !item.is_timeout()) {
+        material!(key_of(item)).members.push(index);
+    }
+    for (index, life) in objects.attachments.iter().enumerate() {
+        material!(on_node(Attach, objects.place_of(index))).attachments.push((index, life.created));
+    }
+    for (&place, users) in &objects.users {
+        material!(on_node(Attach, place)).users.clone_from(users);
+    }
+    let attaches = keys.values_mut().filter(|it| it.key.operation == Attach);
+    let waits: Vec<_> = attaches.map(|material| handover::take_waits(material, placed, objects)).collect();
+    for (index, start) in handover::detach_starts(waits.iter().flatten(), objects) {
+        material!(on_node(Detach, objects.place_of(index))).attachments.push((index, start));
+    }
+    let (mut runs, mut waits) = (Vec::new(), waits.into_iter());
+    for material in keys.into_values() {
+        let mut own = with_attachments(&material, placed, objects);
+        if material.key.operation == Attach {
+            handover::hand_on(waits.next().unwrap_or_default(), &mut own);
+            own.iter_mut()
+                .filter(|run| run.wait.is_none())
+                .for_each(|run| complete_attach(run, &material.users, placed, objects));
+        }
+        runs.append(&mut own);
+    }
+    for run in runs.iter_mut().filter(|run| run.end.is_none()) {
+        run.end = claims_bound(run, placed, objects);
+        run.is_awaited |= run.end.is_none() && is_awaited(run, objects);
+    }
+    runs
+}
+
+fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], objects: &ObjectIndex) {
+    let waited = |&pod: &usize| {
+        let pod = &objects.pods.all[pod];
+        pod.gone.is_none_or(|gone| gone.latest() >= run.start) && pod.start <= run.ends_by().saturating_add(SECOND)
+    };
+    let mut pods: Vec<_> = run.pods.iter().copied().chain(users.iter().copied().filter(waited)).collect();
+    pods.sort_by_key(|&pod| (objects.pods.all[pod].start, pod));
+    pods.dedup();
+    run.pods = pods;
+    run.success_shows |= run.members.iter().any(|&index| placed[index].occurrence.source == Source::Event);
+}
+
+/// A pod that was refused for its claims, and is still not scheduled once they are bound, waits for something else.
+fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex) -> Option<End> {
+    let pod = objects.pod(run.key.pod).filter(|_| run.key.operation == Schedule)?;
+    run.failures(placed).last().filter(|it| it.classification.cause() == Some("claim_unbound"))?;
+    let bound = pod.volumes().iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
+        let claim = objects.claims_named(pod.namespace, &entry.claim).next_back()?;
+        claim.first(|it| it.phase == "Bound").filter(|_| claim.state.phase == "Bound" && claim.given_up().is_none())
+    });
+    let last = bound.collect::<Option<Vec<_>>>()?.into_iter().map(When::latest).max()?;
+    Some(End::Success(When::By(last)))
+}
+
+fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
+    let (key, node) = (Key::of(item.operation), short_name(item.node));
+    let key = match item.operation {
+        Schedule => Key { pod: item.pod, ..key },
+        Provision | Bind if item.claim != [""; 3] => Key { claim: item.claim, ..key },
+        Attach | Detach => Key {
+            volume: item.volume,
+            node,
+            pod: item.pod.filter(|_| node.is_empty() || item.volume.is_empty()),
+            ..key
+        },
+        Mount | Unmount => {
+            Key { pod: item.pod, volume: item.volume, node: if item.pod.is_none() { node } else { "" }, ..key }
+        }
+        _ if item.volume.is_empty() => Key { claim: item.claim, ..key },
+        _ => Key { volume: item.volume, ..key },
+    };
+    let is_unnamed = key.pod.is_none() && key.volume.is_empty() && key.claim == [""; 3];
+    let signature = item.classification.diagnosis.as_ref().filter(|_| is_unnamed).map_or("", |it| &it.signature);
+    Key { signature, ..key }
+}
+
+fn claim_of<'c, 'a>(
+    run: &Run,
+    objects: &'c ObjectIndex<'a>,
+) -> Option<&'c crate::identity::objects::Life<'a, mountwatch_proto::Claim>> {
+    let [namespace, name, uid] = run.key.claim;
+    objects.claims_named(namespace, name).rfind(|life| life.meta.uid == uid || life.meta.uid.is_empty())
+}
+
+/// How objects show a run to have ended.
+pub(super) fn ending(run: &Run, objects: &ObjectIndex) -> Option<End> {
+    let pods = || run.pods.iter().map(|&pod| &objects.pods.all[pod]);
+    let all_gone = || {
+        pods()
+            .map(|pod| pod.gone)
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .max_by_key(|it| it.latest())
+            .map(End::Abandoned)
+    };
+    // A volume that fails under a running pod is not mended by the pod having started earlier.
+    let after_start = |when: &When| !matches!(when, When::At(time) if *time < run.start - 2 * SECOND);
+    let ready = || pods().filter_map(|pod| pod.ready).filter(after_start).min();
+    match run.key.operation {
+        Schedule => pods()
+            .find_map(|pod| pod.scheduled.or((!pod.node.is_empty()).then_some(When::By(run.start))))
+            .map(End::Success)
+            .or_else(all_gone),
+        Attach => ready().map(|when| End::Success(When::By(when.latest()))).or_else(all_gone),
+        Mount => ready().map(End::Success).or_else(all_gone),
+        Provision | Bind => {
+            let claim = claim_of(run, objects)?;
+            claim
+                .first(|it| it.phase == "Bound")
+                .filter(|_| claim.state.phase != "Lost")
+                .map(End::Success)
+                .or(claim.given_up().map(End::Abandoned))
+        }
+        Delete => objects.volume(run.key.volume)?.gone.map(End::Success),
+        Resize => objects.volume(run.key.volume)?.gone.map(End::Abandoned),
+        Unmount | Detach => None,
+    }
+}
+
+pub(super) fn is_awaited(run: &Run, objects: &ObjectIndex) -> bool {
+    match run.key.operation {
+        Schedule | Attach | Mount => run.pods.iter().any(|&pod| objects.pods.all[pod].is_known_to_wait()),
+        Provision | Bind => claim_of(run, objects).is_some_and(|claim| claim.state.phase == "Pending"),
+        Delete => objects
+            .volume(run.key.volume)
+            .is_some_and(|volume| ["Failed", "Released"].contains(&volume.state.phase.as_str())),
+        Unmount | Detach | Resize => false,
+    }
+}
+
+/// Each VolumeAttachment is one attach and at most one detach. Messages that belong to none make runs of their own.
+fn with_attachments<'a>(material: &Material<'a>, placed: &[Placed], objects: &ObjectIndex) -> Vec<Run<'a>> {
+    let Material { key, ref members, ref attachments, .. } = *material;
+    let mut runs: Vec<_> =
+        attachments.iter().map(|&(index, start)| from_attachment(key, index, start, objects)).collect();
+    let starts: Vec<_> = runs.iter().map(|run| run.start).collect();
+    let mut outside = Vec::new();
+    for &index in members {
+        let item = &placed[index];
+        let latest =
+            starts.partition_point(|&start| start <= item.time + item.occurrence.time_error + SECOND).checked_sub(1);
+        let existed = |&at: &usize| {
+            objects.attachments[attachments[at].0].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE)
+        };
+        match latest.filter(existed) {
+            Some(at) => {
+                runs[at].add(index, item);
+                runs[at].start = starts[at];
+            }
+            None => outside.push(index),
+        }
+    }
+    // A try may fail before the attachment is created or deleted, and the next ones go on in it.
+    for earlier in timeline::cut(key, &outside, placed, |run| ending(run, objects)) {
+        let next = starts.partition_point(|&start| start < earlier.start);
+        match runs
+            .get_mut(next)
+            .filter(|_| next < starts.len() && earlier.end.is_none_or(|end| end.when().latest() >= starts[next]))
+        {
+            Some(run) => earlier.members.iter().for_each(|&index| run.add(index, &placed[index])),
+            None => runs.push(earlier),
+        }
+    }
+    runs
+}
+
+fn from_attachment<'a>(key: Key<'a>, index: usize, start: i64, objects: &ObjectIndex) -> Run<'a> {
+    let life = &objects.attachments[index];
+    let end = match key.operation {
+        Attach => life.first(|it| it.attached).map(End::Success).or(life.given_up().map(End::Abandoned)),
+        _ => life.gone.map(End::Success),
+    };
+    Run {
+        end,
+        attachment: Some(index),
+        start_is_known: true,
+        is_awaited: true,
+        success_shows: true,
+        ..Run::new(key, start)
+    }
+}

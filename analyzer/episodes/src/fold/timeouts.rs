@@ -1,0 +1,108 @@
+//! Joins the kubelet's timeouts to the episodes that explain them.
+
+use foldhash::HashMap;
+
+use super::placing::Placed;
+use super::runs::{ending, is_awaited};
+use super::timeline::{End, Key, ROUNDING, Run};
+use crate::classify::Operation;
+use crate::identity::index::ObjectIndex;
+use crate::identity::objects::When;
+use crate::time::MINUTE;
+
+/// The kubelet waits this long for a pod's volumes, and a little more.
+const KUBELET_WAITS: i64 = 2 * MINUTE;
+
+/// A timeout that nothing explains makes an episode of its own, for each volume that it names.
+pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: &ObjectIndex<'a>) {
+    if !placed.iter().any(Placed::is_timeout) {
+        return;
+    }
+    let mut by_pod: HashMap<Option<usize>, Vec<usize>> = HashMap::default();
+    for (index, run) in
+        runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Operation::Attach | Operation::Mount))
+    {
+        run.pods.iter().for_each(|&pod| by_pod.entry(Some(pod)).or_default().push(index));
+    }
+    let mut ever_named: HashMap<Option<usize>, Vec<&str>> = HashMap::default();
+    for item in placed.iter().filter(|item| item.is_timeout()) {
+        let names = ever_named.entry(item.pod).or_default();
+        names.extend(item.classification.subject.waiting_for.iter().map(String::as_str));
+        names.sort_unstable();
+        names.dedup();
+    }
+    // After a wait, the kubelet's complaints are left over from it.
+    let explains = |run: &Run<'a>| run.failures(placed).any(|it| it.has_cause() || run.waited_since.is_none());
+    let failed: Vec<_> = runs.iter().map(explains).collect();
+    for (index, item) in placed.iter().enumerate().filter(|(_, item)| item.is_timeout()) {
+        let names = &item.classification.subject.waiting_for;
+        let mut volumes: Vec<_> = names.iter().map(|name| objects.resolve_volume(name, "", item.pod)).collect();
+        volumes.extend(volumes.is_empty().then_some(""));
+        let own = by_pod.entry(item.pod).or_default();
+        // With no pod spec at hand, the timeout's "data" and the failure's "pvc-…" cannot be matched by name.
+        let is_alias_known = |volume: &str| {
+            let in_spec = objects.pod(item.pod).is_some_and(|pod| {
+                pod.volumes()
+                    .iter()
+                    .any(|entry| entry.name == volume || objects.volume_behind(pod, entry) == Some(volume))
+            });
+            in_spec || ever_named[&item.pod].contains(&volume)
+        };
+        for &at in own.iter().filter(|_| !names.is_empty()) {
+            let run = &mut runs[at];
+            let is_left_out = !volumes.contains(&run.key.volume) && is_alias_known(run.key.volume);
+            if run.key.operation == Operation::Mount && run.end.is_none() && is_left_out {
+                end_unless_failing_since(run, item, placed);
+            }
+        }
+        let is_open = |&at: &usize| runs[at].is_open_at(item.earliest());
+        let has_failed = |&at: &usize| failed.get(at) == Some(&true);
+        let is_named = |&at: &usize| volumes.contains(&runs[at].key.volume);
+        let may_be_named = |&at: &usize| volumes == [""] || !is_alias_known(runs[at].key.volume);
+        let open = || own.iter().copied().filter(is_open);
+        let explained =
+            open().filter(has_failed).find(is_named).or_else(|| open().filter(has_failed).find(may_be_named));
+        let had_to_wait = |at: &usize| {
+            let Run { waited_since, start, .. } = runs[*at];
+            // By then it has had all of the kubelet's time to itself.
+            let fair_from = runs[*at].ends_by().min(start + KUBELET_WAITS) + ROUNDING;
+            waited_since.is_some_and(|since| since <= item.time && item.earliest() <= fair_from)
+                && (is_named(at) || may_be_named(at))
+        };
+        if let Some(at) = own.iter().copied().find(had_to_wait).filter(|_| explained.is_none()) {
+            runs[at].excused.push(index);
+            continue;
+        }
+        let attaching = || {
+            open().filter(is_named).find(|&at| runs[at].key.operation == Operation::Attach && runs[at].end.is_none())
+        };
+        if let Some(at) = explained.or_else(attaching) {
+            runs[at].add(index, item);
+            continue;
+        }
+        for volume in volumes {
+            let waited_for = |&at: &usize| {
+                let run = &runs[at];
+                run.key.volume == volume && (run.ends_by() >= item.earliest() || run.key.operation == Operation::Mount)
+            };
+            let at = own.iter().copied().find(waited_for).unwrap_or_else(|| {
+                let key = Key { pod: item.pod, volume, ..Key::of(Operation::Mount) };
+                let mut run = Run { pods: item.pod.into_iter().collect(), ..Run::new(key, item.since) };
+                run.end = ending(&run, objects);
+                run.is_awaited = is_awaited(&run, objects);
+                runs.push(run);
+                own.push(runs.len() - 1);
+                runs.len() - 1
+            });
+            runs[at].add(index, item);
+        }
+    }
+}
+
+/// A timeout lists the volumes that are not mounted, so one that it leaves out is.
+fn end_unless_failing_since<'a>(run: &mut Run<'a>, timeout: &Placed, placed: &[Placed<'a>]) {
+    let last_failure = run.failures(placed).map(|it| it.time).fold(run.start, i64::max);
+    if last_failure + ROUNDING < timeout.earliest() {
+        (run.end, run.is_end_reported) = (Some(End::Success(When::By(timeout.earliest() - 1))), true);
+    }
+}

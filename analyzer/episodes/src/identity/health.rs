@@ -1,0 +1,56 @@
+//! Whether a node answers, which decides what Kubernetes does about the volumes on it.
+
+use std::collections::BTreeMap;
+
+use mountwatch_proto::Node;
+
+use crate::time;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Health {
+    Alive,
+    NotReady,
+    Unreachable,
+    OutOfService,
+    Deleted,
+}
+
+impl Health {
+    fn of(node: &Node) -> Option<Self> {
+        let has_taint =
+            |name: &str| node.taints.iter().any(|key| key.strip_prefix("node.kubernetes.io/") == Some(name));
+        Some(match node.ready.as_str() {
+            // Kubernetes acts on this taint only while the node is not ready.
+            ready if ready != "True" && has_taint("out-of-service") => Self::OutOfService,
+            "True" => Self::Alive,
+            ready if ready == "Unknown" || has_taint("unreachable") => Self::Unreachable,
+            "False" => Self::NotReady,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        ["alive", "not_ready", "unreachable", "out_of_service", "deleted"][self as usize]
+    }
+}
+
+/// By resource version, the earliest time at which a node is known to have had each health.
+#[derive(Default)]
+pub(crate) struct HealthHistory(BTreeMap<(u64, Health), i64>);
+
+impl HealthHistory {
+    pub(crate) fn add(&mut self, seen: i64, resource_version: u64, node: &Node) {
+        let Some(health) = Health::of(node) else { return };
+        let began = node.ready_since_micros.filter(|&it| health != Health::OutOfService && time::is_plausible(it));
+        let since = began.map_or(seen, |began| began.min(seen));
+        self.0.entry((resource_version, health)).and_modify(|known| *known = since.min(*known)).or_insert(since);
+    }
+
+    /// Each health with the time that it began, oldest first.
+    pub(crate) fn changes(&self, deleted: Option<i64>) -> Vec<(i64, Health)> {
+        let mut changes: Vec<_> = self.0.iter().map(|(&(_, health), &since)| (since, health)).collect();
+        changes.dedup_by_key(|(_, health)| *health);
+        changes.extend(deleted.map(|time| (time, Health::Deleted)));
+        changes
+    }
+}

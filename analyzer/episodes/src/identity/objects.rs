@@ -1,0 +1,99 @@
+//! Collapses the recorded versions of each object into its life.
+
+use std::collections::BTreeMap;
+
+use mountwatch_proto::{Object, object::State};
+
+use super::fact::{Content, Fact};
+use super::names::Kind;
+use super::namesakes::Namesakes;
+use super::topology::Topology;
+
+/// When something happened, if it is known to have happened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum When {
+    At(i64),
+    /// Seen only afterwards, at this time.
+    By(i64),
+}
+
+impl When {
+    pub(crate) fn latest(self) -> i64 {
+        match self {
+            Self::At(time) | Self::By(time) => time,
+        }
+    }
+}
+
+pub(crate) struct Life<'a, T> {
+    /// Oldest first; never empty.
+    pub(crate) versions: Vec<(i64, &'a Object, &'a T)>,
+    pub(crate) meta: &'a Object,
+    pub(crate) state: &'a T,
+    pub(crate) created: i64,
+    pub(crate) deleting: Option<i64>,
+    pub(crate) gone: Option<When>,
+}
+
+impl<T> Life<'_, T> {
+    /// When the state first satisfied `test`.
+    pub(crate) fn first(&self, test: impl Fn(&T) -> bool) -> Option<When> {
+        let seen = self.versions.iter().filter(|(_, _, state)| test(state));
+        let (time, object, _) = seen.min_by_key(|(time, object, _)| (*time, !object.watched))?;
+        Some(if object.watched { When::At(*time) } else { When::By(*time) })
+    }
+
+    /// When it stopped being wanted.
+    pub(crate) fn given_up(&self) -> Option<When> {
+        self.deleting.map(When::At).or(self.gone)
+    }
+}
+
+/// The lives of one kind, oldest first. `facts` are in time order.
+pub(crate) fn lives<'a, T>(
+    facts: &[&'a Fact],
+    kind: &str,
+    topology: &Topology,
+    state_of: impl Fn(&'a State) -> Option<&'a T>,
+) -> Vec<Life<'a, T>> {
+    let mut by_identity: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for fact in facts {
+        let Content::Object(object) = &fact.content else { continue };
+        let Some(state) = object.state.as_ref().and_then(&state_of) else { continue };
+        // With no UID, a pod's start time tells it from an earlier one of the same name.
+        let start = object.created_micros.filter(|&created| object.uid.is_empty() && created == fact.time);
+        by_identity
+            .entry((&object.namespace, &object.name, &object.uid, start))
+            .or_default()
+            .push((fact.time, &**object, state));
+    }
+    let mut lives: Vec<_> = by_identity.into_values().filter_map(|versions| life(versions, kind, topology)).collect();
+    lives.sort_by_key(|life| life.created);
+    lives
+}
+
+fn life<'a, T>(versions: Vec<(i64, &'a Object, &'a T)>, kind: &str, topology: &Topology) -> Option<Life<'a, T>> {
+    let &(_, meta, state) = versions.iter().max_by_key(|(time, object, _)| (object.resource_version, *time))?;
+    let (first_seen, last_seen) = (versions.first()?.0, versions.last()?.0);
+    let deleted = versions.iter().find(|(_, object, _)| object.deleted).map(|(time, ..)| When::At(*time));
+    let plausible = |time: Option<i64>| time.filter(|&it| crate::time::is_plausible(it));
+    Some(Life {
+        meta,
+        state,
+        created: plausible(meta.created_micros).unwrap_or(first_seen),
+        deleting: plausible(meta.deleting_micros),
+        gone: deleted.or_else(|| topology.listing_after(kind, last_seen).map(When::By)),
+        versions,
+    })
+}
+
+/// A table's row adds nothing to the same object in full.
+pub(crate) fn prefer_identified<'a, T>(mut lives: Vec<Life<'a, T>>, namesakes: &Namesakes) -> Vec<Life<'a, T>> {
+    let identified: Vec<_> = lives.iter().map(|life| life.meta).filter(|meta| !meta.uid.is_empty()).collect();
+    // Of the kinds that come here, only claims have a namespace.
+    let is_same = |row: &Object, full: &Object| {
+        row.name == full.name && namesakes.agree(Kind::Claim, &row.name, &row.namespace, &full.namespace)
+    };
+    lives.retain(|life| !life.meta.uid.is_empty() || !identified.iter().any(|full| is_same(life.meta, full)));
+    lives
+}

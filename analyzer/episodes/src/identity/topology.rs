@@ -1,0 +1,314 @@
+//! A cluster's nodes and CSI driver versions over time, and when each kind was last listed in full.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use mountwatch_proto::{CsiPlugin, Node, Object, object::State};
+
+use super::health::{Health, HealthHistory};
+use crate::hash::hash_of;
+use crate::rows::{NodeRow, PluginRow, Traits};
+use crate::time::HOUR;
+
+#[derive(Default)]
+pub(crate) struct Topology {
+    /// By short name.
+    nodes: BTreeMap<String, Vec<NodeLife>>,
+    /// The nodes of a pool share one copy.
+    traits: HashSet<Arc<Traits>>,
+    attach_limits: HashMap<String, (u64, BTreeMap<String, u32>)>,
+    /// Node plugins by node, and controllers under the empty name: start time, driver and image.
+    plugins: HashMap<String, BTreeSet<(i64, String, String)>>,
+    /// Which driver each image repository implements.
+    repositories: BTreeSet<(String, String)>,
+    listings: HashMap<String, BTreeSet<i64>>,
+    /// Episodes that were active at or after this time may now read differently.
+    pub(crate) changed_since: Option<i64>,
+    pub(crate) nodes_changed: bool,
+    /// The nodes whose health has changed since the caller last took them.
+    pub(crate) changed_health: Vec<u64>,
+}
+
+struct NodeLife {
+    name: String,
+    uid: String,
+    created: Option<i64>,
+    /// By resource version, when each state was first seen.
+    versions: BTreeMap<(u64, Arc<Traits>), i64>,
+    /// Each state with the time it began. The first holds from the node's creation.
+    states: Vec<(i64, Arc<Traits>)>,
+    health: HealthHistory,
+    last_seen: i64,
+    deleted: Option<i64>,
+}
+
+/// Logs name a machine without its domain, and Kubernetes often with it.
+pub(crate) fn short_name(node: &str) -> &str {
+    if node.starts_with(|c: char| c.is_ascii_digit()) { node } else { node.split('.').next().unwrap_or(node) }
+}
+
+pub(crate) fn node_key(node: &str) -> u64 {
+    hash_of(short_name(node))
+}
+
+/// The time of the first entry in which two histories differ.
+fn first_difference<T: PartialEq>(before: &[(i64, T)], after: &[(i64, T)]) -> Option<i64> {
+    let same = before.iter().zip(after).take_while(|(one, other)| one == other).count();
+    before[same..].iter().chain(&after[same..]).map(|(time, _)| *time).min()
+}
+
+fn split_image(image: &str) -> (&str, &str) {
+    let (tagged, digest) = image.split_once('@').unwrap_or((image, ""));
+    let name = tagged.rsplit('/').next().unwrap_or(tagged);
+    name.split_once(':').unwrap_or((name, digest))
+}
+
+impl NodeLife {
+    fn states_of_versions(&self) -> Vec<(i64, Arc<Traits>)> {
+        let mut states: Vec<_> =
+            self.versions.iter().map(|((version, traits), &time)| (*version, time, traits)).collect();
+        states.sort();
+        states.dedup_by(|next, kept| next.2 == kept.2);
+        // A new node registers before its cloud provider labels it.
+        let is_completed_by = |early: &Traits, later: &Traits| {
+            early.zone.is_empty() && !later.zone.is_empty() && early.kubelet_version == later.kubelet_version
+        };
+        while matches!(states[..], [early, later, ..] if is_completed_by(early.2, later.2)) {
+            states.remove(0);
+        }
+        let mut floor = self.created.unwrap_or(states[0].1);
+        let timed = states.into_iter().enumerate().map(|(index, (_, time, traits))| {
+            floor = if index == 0 { floor } else { floor.max(time) };
+            (floor, traits.clone())
+        });
+        timed.collect()
+    }
+
+    /// Clocks differ, so an episode may seem to start a little before its node does.
+    fn holds_from(&self) -> i64 {
+        self.created.filter(|_| !self.uid.is_empty()).map_or(i64::MIN, |created| created - HOUR)
+    }
+}
+
+impl Topology {
+    fn touch(&mut self, time: i64) {
+        self.changed_since = Some(self.changed_since.map_or(time, |since| since.min(time)));
+    }
+
+    pub(crate) fn add_listing(&mut self, kind: String, time: i64) {
+        self.nodes_changed |= kind == "Node";
+        self.listings.entry(kind).or_default().insert(time);
+        // What was thought gone later may have gone by now.
+        self.touch(time);
+    }
+
+    pub(crate) fn listing_after(&self, kind: &str, time: i64) -> Option<i64> {
+        self.listings.get(kind)?.range(time + 1..).next().copied()
+    }
+
+    pub(crate) fn add(&mut self, time: i64, object: &Object) {
+        match &object.state {
+            Some(State::Node(node)) => self.add_node(time, object, node),
+            Some(State::CsiNode(node)) if !object.deleted => {
+                let (new, known) = (
+                    (object.resource_version, node.attach_limits.clone()),
+                    self.attach_limits.entry(object.name.clone()).or_default(),
+                );
+                if new > *known && std::mem::replace(known, new).1 != node.attach_limits {
+                    self.touch(object.created_micros.unwrap_or(i64::MIN));
+                }
+            }
+            Some(State::Pod(pod)) => {
+                let Some(CsiPlugin { driver, image, controller }) =
+                    pod.csi_plugin.as_ref().filter(|_| !pod.node.is_empty())
+                else {
+                    return;
+                };
+                let start = object.created_micros.unwrap_or(time);
+                let place = if *controller { "" } else { short_name(&pod.node) };
+                if self.plugins.entry(place.to_owned()).or_default().insert((start, driver.clone(), image.clone())) {
+                    self.nodes_changed = true;
+                    self.touch(start);
+                }
+                if !driver.is_empty() && self.repositories.insert((split_image(image).0.to_owned(), driver.clone())) {
+                    self.touch(i64::MIN);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_node(&mut self, time: i64, object: &Object, node: &Node) {
+        let health_before = self.health_changes(&object.name);
+        let traits = traits(node);
+        let traits = self.traits.get(&traits).cloned().unwrap_or_else(|| Arc::new(traits));
+        self.traits.insert(traits.clone());
+        let lives = self.nodes.entry(short_name(&object.name).to_owned()).or_insert_with(|| Vec::with_capacity(1));
+        let index =
+            lives.iter().position(|life| life.uid == object.uid && life.name == object.name).unwrap_or_else(|| {
+                let (name, uid) = (object.name.clone(), object.uid.clone());
+                lives.push(NodeLife {
+                    name,
+                    uid,
+                    created: None,
+                    versions: BTreeMap::new(),
+                    states: Vec::new(),
+                    health: HealthHistory::default(),
+                    last_seen: time,
+                    deleted: None,
+                });
+                lives.len() - 1
+            });
+        let life = &mut lives[index];
+        life.created =
+            life.created.into_iter().chain(object.created_micros.filter(|&it| crate::time::is_plausible(it))).min();
+        life.last_seen = life.last_seen.max(time);
+        life.deleted = life.deleted.into_iter().chain(object.deleted.then_some(time)).min();
+        life.versions
+            .entry((object.resource_version, traits))
+            .and_modify(|seen| *seen = time.min(*seen))
+            .or_insert(time);
+        life.health.add(time, object.resource_version, node);
+        let states = life.states_of_versions();
+        let (before, after) = (std::mem::replace(&mut life.states, states), &life.states);
+        let changed =
+            if before.first() == after.first() { first_difference(&before, after) } else { Some(life.holds_from()) };
+        lives.sort_by(|one, other| {
+            (!one.uid.is_empty(), one.created, &one.uid).cmp(&(!other.uid.is_empty(), other.created, &other.uid))
+        });
+        self.nodes_changed = true;
+        let changed_health = first_difference(&health_before, &self.health_changes(&object.name));
+        self.changed_health.extend(changed.or(changed_health).map(|_| node_key(&object.name)));
+        changed.into_iter().chain(changed_health).for_each(|time| self.touch(time));
+    }
+
+    /// The nodes that have had this name, oldest first.
+    fn lives_of(&self, name: &str) -> impl DoubleEndedIterator<Item = &NodeLife> {
+        let is_meant = move |life: &&NodeLife| {
+            life.name == name || short_name(name) == name || short_name(&life.name) == life.name
+        };
+        self.nodes.get(short_name(name)).into_iter().flatten().filter(is_meant)
+    }
+
+    fn health_changes(&self, name: &str) -> Vec<(i64, Health)> {
+        self.lives_of(name).flat_map(|life| life.health.changes(self.end_of(life))).collect()
+    }
+
+    /// How a node was at `time`, and since when. It is known to have existed at `existed_at`.
+    pub(crate) fn health_at(&self, name: &str, existed_at: i64, time: i64) -> Option<(i64, Health)> {
+        let changes = match self.lives_of(name).rfind(|life| life.created.is_none_or(|created| created <= time)) {
+            Some(life) => life.health.changes(self.end_of(life)),
+            None => vec![(self.listing_after("Node", existed_at)?, Health::Deleted)],
+        };
+        changes.into_iter().rfind(|(since, _)| *since <= time)
+    }
+
+    /// The node's full name, and what it was like at the time.
+    pub(crate) fn node_at(&self, name: String, time: i64) -> (String, Arc<Traits>) {
+        let lives = || self.lives_of(&name);
+        let existed = |life: &&NodeLife| life.created.is_none_or(|created| created <= time);
+        let life = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time));
+        let known = life.map(|NodeLife { name, states, .. }| {
+            let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
+            (name.clone(), states[current].1.clone())
+        });
+        known.unwrap_or_else(|| (name, Arc::default()))
+    }
+
+    pub(crate) fn has_node(&self, name: &str) -> Option<bool> {
+        Some(self.nodes.get(short_name(name))?.iter().any(|life| self.end_of(life).is_none()))
+    }
+
+    fn end_of(&self, life: &NodeLife) -> Option<i64> {
+        life.deleted.or_else(|| self.listing_after("Node", life.last_seen))
+    }
+
+    pub(crate) fn attach_limit(&self, node: &str, driver: &str) -> Option<u32> {
+        self.attach_limits.get(node)?.1.get(driver).copied().filter(|&limit| limit > 0)
+    }
+
+    /// The tag of the node plugin for what the kubelet does, and of the controller for the rest.
+    pub(crate) fn driver_version(&self, driver: &str, node: &str, on_node: bool, time: i64) -> &str {
+        let newest = |place: &str| {
+            let implements = |named: &str, image: &str| {
+                named == driver
+                    || (named.is_empty()
+                        && self.repositories.iter().any(|it| it.0 == split_image(image).0 && it.1 == driver))
+            };
+            let started = self.plugins.get(place)?.iter().rev().filter(|(start, ..)| *start <= time);
+            started.filter(|(_, named, image)| implements(named, image)).map(|(.., image)| split_image(image).1).next()
+        };
+        let of_node = || newest(short_name(node)).filter(|_| !node.is_empty());
+        if driver.is_empty() { "" } else { newest("").filter(|_| !on_node).or_else(of_node).unwrap_or("") }
+    }
+
+    pub(crate) fn node_rows(&self, cluster: &str) -> Vec<NodeRow> {
+        let mut rows = Vec::new();
+        for lives in self.nodes.values() {
+            // A table's row adds nothing to the same node in full.
+            for life in
+                lives.iter().filter(|life| !life.uid.is_empty() || lives.iter().all(|other| other.uid.is_empty()))
+            {
+                let states = &life.states;
+                for (index, &(valid_from, ref traits)) in states.iter().enumerate() {
+                    let valid_to = states.get(index + 1).map(|(time, _)| *time).or(self.end_of(life));
+                    rows.push(NodeRow {
+                        cluster: cluster.to_owned(),
+                        node: life.name.clone(),
+                        valid_from,
+                        valid_to,
+                        traits: traits.clone(),
+                    });
+                }
+            }
+        }
+        rows
+    }
+
+    /// Each node plugin's version with the time it began, and when the next one or the node's end came.
+    pub(crate) fn plugin_rows(&self, cluster: &str) -> Vec<PluginRow> {
+        let mut rows = Vec::new();
+        for (node, plugins) in self.plugins.iter().filter(|(node, _)| !node.is_empty()) {
+            let node_end = self.nodes.get(node).and_then(|lives| self.end_of(lives.last()?));
+            for (start, driver, image) in plugins {
+                let next = plugins.iter().find(|other| other.0 > *start && other.1 == *driver).map(|other| other.0);
+                let (node, version) = (self.node_at(node.clone(), *start).0, split_image(image).1.to_owned());
+                rows.push(PluginRow {
+                    cluster: cluster.to_owned(),
+                    node,
+                    driver: driver.clone(),
+                    version,
+                    valid_from: *start,
+                    valid_to: next.or(node_end),
+                });
+            }
+        }
+        rows
+    }
+}
+
+fn traits(node: &Node) -> Traits {
+    let label = |keys: &[&str]| keys.iter().find_map(|key| node.labels.get(*key)).cloned().unwrap_or_default();
+    let zone = label(&["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"]);
+    Traits {
+        region: label(&["topology.kubernetes.io/region", "failure-domain.beta.kubernetes.io/region"]),
+        // On Azure a bare number is the fault domain of a machine that has no zone.
+        zone: if zone.parse::<u8>().is_ok() { String::new() } else { zone },
+        instance_type: label(&["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"]),
+        node_pool: label(&[
+            "karpenter.sh/nodepool",
+            "karpenter.sh/provisioner-name",
+            "eks.amazonaws.com/nodegroup",
+            "kubernetes.azure.com/agentpool",
+            "agentpool",
+            "cloud.google.com/gke-nodepool",
+            "doks.digitalocean.com/node-pool",
+        ]),
+        node_image: label(&["kubernetes.azure.com/node-image-version", "eks.amazonaws.com/nodegroup-image"]),
+        kubelet_version: node.kubelet_version.clone(),
+        os_image: node.os_image.clone(),
+        kernel_version: node.kernel_version.clone(),
+        runtime_version: node.runtime_version.clone(),
+    }
+}

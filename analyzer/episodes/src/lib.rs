@@ -1,0 +1,27 @@
+//! Folds records into episodes. The result is a function of the set of records: their order, their batching and
+//! any repeats change nothing.
+//!
+//! Each record is classified ([`classify`]), and the facts that share a name form a group (`state`). A group's
+//! objects and aliases are resolved (`identity`), and it is folded into rows by itself (`fold`).
+//!
+//! It is part of `mountwatch`, and free to change in any release.
+
+pub mod classify;
+mod coverage;
+mod fold;
+mod hash;
+mod identity;
+mod rows;
+pub mod spill;
+mod state;
+mod tables;
+pub mod time;
+
+pub use self::coverage::Coverage;
+pub use self::hash::stable_id;
+pub use self::rows::{RowId, Rows};
+pub use self::state::FoldState;
+pub use self::tables::{Table, Tabular};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,240 @@
+mod causes;
+mod handovers;
+mod properties;
+mod tenant;
+mod tenants;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use mountwatch_proto::{self as proto, Record, object::State, record::Body};
+
+use crate::classify::Rules;
+use crate::rows::Episode;
+use crate::time::{HOUR, MINUTE, SECOND};
+use crate::{FoldState, RowId, Rows, Table};
+
+const START: i64 = 1_772_000_000 * SECOND;
+const LIMIT: &str = "AttachVolume.Attach failed for volume \"pv-0\" : AttachmentLimitExceeded";
+const WAIT: &str = "Unable to attach or mount volumes: unmounted volumes=[data], unattached volumes=[data]: timed out waiting for the condition";
+
+static RULES: LazyLock<Arc<Rules>> = LazyLock::new(|| Arc::new(Rules::load(&[]).unwrap()));
+
+fn event(time: i64, pod: usize, series: &str, count: u32, message: &str) -> Record {
+    let object = proto::Reference {
+        kind: "Pod".into(),
+        namespace: "app".into(),
+        name: format!("web-{pod}"),
+        uid: format!("uid-{pod}"),
+    };
+    let (name, message) = (format!("web-{pod}.{series}"), message.to_owned());
+    let event = proto::Event {
+        name,
+        message,
+        count,
+        object: Some(object),
+        first_time_micros: START + time,
+        ..Default::default()
+    };
+    Record::new(START + time, Body::Event(event))
+}
+
+fn object(time: i64, name: &str, uid: &str, state: State) -> proto::Object {
+    let (name, uid, resource_version) = (name.to_owned(), uid.to_owned(), (time / SECOND) as u64 + 1);
+    proto::Object {
+        namespace: "app".into(),
+        name,
+        uid,
+        resource_version,
+        created_micros: Some(START),
+        watched: true,
+        state: Some(state),
+        ..Default::default()
+    }
+}
+
+fn at(time: i64, object: proto::Object) -> Record {
+    Record::new(START + time, Body::Object(object))
+}
+
+fn pod(time: i64, index: usize, deleted: bool) -> Record {
+    let volume = proto::PodVolume { name: "data".into(), claim: format!("claim-{}", index % 2), ..Default::default() };
+    let state = proto::Pod {
+        node: "node-1".into(),
+        phase: "Pending".into(),
+        volumes: vec![volume],
+        reports_sandbox: true,
+        ..Default::default()
+    };
+    at(
+        time,
+        proto::Object { deleted, ..object(time, &format!("web-{index}"), &format!("uid-{index}"), State::Pod(state)) },
+    )
+}
+
+fn claim(index: usize) -> Record {
+    let state = proto::Claim { volume: format!("pv-{index}"), phase: "Bound".into(), ..Default::default() };
+    at(0, object(0, &format!("claim-{index}"), &format!("claim-uid-{index}"), State::Claim(state)))
+}
+
+fn attachment(time: i64, index: usize, attached: bool) -> Record {
+    let state =
+        proto::Attachment { node: "node-1".into(), volume: format!("pv-{index}"), attached, ..Default::default() };
+    at(time, object(time, &format!("csi-{index}"), &format!("attachment-{index}"), State::Attachment(state)))
+}
+
+fn node(time: i64, version: &str) -> Record {
+    at(
+        time,
+        object(
+            time,
+            "node-1",
+            "node-uid",
+            State::Node(proto::Node { kubelet_version: version.into(), ..Default::default() }),
+        ),
+    )
+}
+
+fn heartbeat(time: i64) -> Record {
+    Record::new(
+        START + time,
+        Body::Heartbeat(proto::Heartbeat { source: "events".into(), interval_seconds: 30, ..Default::default() }),
+    )
+}
+
+fn log(time: i64, caller: &str, message: &str) -> Record {
+    Record::new(
+        START + time,
+        Body::Log(proto::LogLine { caller: caller.into(), message: message.into(), ..Default::default() }),
+    )
+}
+
+fn add(fold_state: &FoldState, records: &[Record]) {
+    let encoded: Vec<_> = records.iter().map(prost::Message::encode_to_vec).collect();
+    fold_state.add(encoded.iter().map(|bytes| ("test", &bytes[..]))).unwrap();
+}
+
+/// The episodes of these records, oldest first.
+fn episodes(records: Vec<Record>) -> Vec<Episode> {
+    let mut fold_state = FoldState::new(RULES.clone(), None);
+    add(&fold_state, &records);
+    let mut rows = Rows::default();
+    while let Some(changes) = fold_state.fold_some(true, |rows| rows).unwrap() {
+        changes.settled.into_iter().for_each(|settled| rows.append(settled));
+    }
+    rows.episodes.sort_by_key(|episode| (episode.started_at, episode.operation));
+    rows.episodes
+}
+
+fn outcomes(records: Vec<Record>) -> Vec<(&'static str, &'static str, u64, String)> {
+    let cause = |episode: &Episode| episode.diagnosis.as_ref().map(|it| it.cause.clone()).unwrap_or_default();
+    episodes(records).iter().map(|it| (it.operation, it.state, it.failures, cause(it))).collect()
+}
+
+#[test]
+fn sources_that_report_the_same_tries_are_not_added() {
+    let mut records = vec![pod(0, 0, false), event(0, 0, "a", 1, LIMIT), event(MINUTE, 0, "a", 4, LIMIT)];
+    let line = "AttachVolume.Attach failed for volume \"pv-0\" from node \"node-1\" : AttachmentLimitExceeded";
+    records.extend((0..6).flat_map(|second| {
+        ["nestedpendingoperations.go:1", "attacher.go:2"]
+            .map(|caller| log(second * SECOND + caller.len() as i64, caller, line))
+    }));
+    assert_eq!(outcomes(records), [("attach", "failing", 6, "attach_limit".into())]);
+}
+
+#[test]
+fn a_timeout_adds_nothing_to_the_episode_that_explains_it() {
+    let records = vec![pod(0, 0, false), claim(0), event(0, 0, "a", 2, LIMIT), event(3 * MINUTE, 0, "b", 40, WAIT)];
+    assert_eq!(outcomes(records), [("attach", "failing", 2, "attach_limit".into())]);
+    assert_eq!(outcomes(vec![event(0, 0, "b", 40, WAIT)]), [("mount", "failing", 40, "mount_timeout".into())]);
+}
+
+#[test]
+fn a_generic_cause_never_displaces_a_specific_one() {
+    let late = "AttachVolume.Attach failed for volume \"pv-0\" : rpc error: code = DeadlineExceeded desc = context deadline exceeded";
+    assert_eq!(
+        outcomes(vec![event(0, 0, "a", 1, LIMIT), event(MINUTE, 0, "b", 1, late)]),
+        [("attach", "failing", 2, "attach_limit".into())]
+    );
+}
+
+#[test]
+fn silence_is_not_recovery() {
+    let state =
+        |more: Vec<Record>| outcomes([vec![event(0, 0, "a", 3, LIMIT), heartbeat(2 * HOUR)], more].concat())[0].1;
+    assert_eq!(state(vec![]), "unknown");
+    assert_eq!(state(vec![pod(0, 0, false)]), "failing");
+    assert_eq!(state(vec![pod(HOUR, 0, true)]), "abandoned");
+    assert_eq!(state(vec![pod(0, 0, false), attachment(HOUR, 0, true)]), "recovered");
+    let listing = Record::new(START + HOUR, Body::Listing(proto::Listing { kind: "Pod".into() }));
+    assert_eq!(state(vec![pod(0, 0, false), listing]), "abandoned");
+}
+
+#[test]
+fn an_episode_keeps_the_version_that_its_node_had_when_it_began() {
+    let other = LIMIT.replace("pv-0", "pv-1");
+    let records = vec![
+        node(0, "v1"),
+        node(HOUR, "v2"),
+        pod(0, 0, false),
+        pod(0, 1, false),
+        event(MINUTE, 0, "a", 1, LIMIT),
+        event(2 * HOUR, 1, "a", 1, &other),
+    ];
+    let versions: Vec<_> = episodes(records).iter().map(|episode| episode.traits.kubelet_version.clone()).collect();
+    assert_eq!(versions, ["v1", "v2"]);
+}
+
+#[test]
+fn a_node_with_its_clock_hours_ahead_does_not_age_the_cluster() {
+    let records = vec![event(0, 0, "a", 1, LIMIT), heartbeat(MINUTE), event(5 * HOUR, 1, "b", 1, WAIT)];
+    assert_eq!(outcomes(records)[0].1, "failing");
+}
+
+#[test]
+fn a_line_that_names_nothing_and_starts_nothing_makes_no_group_grow() {
+    let line = |time| log(time, "secret.go:1", "Couldn't get secret app/tls: secret \"tls\" not found");
+    let mut fold_state = FoldState::new(RULES.clone(), None);
+    add(&fold_state, &(0..100).map(|minute| line(minute * MINUTE)).collect::<Vec<_>>());
+    let mut observations = 0;
+    while let Some(changes) = fold_state.fold_some(false, |rows| rows.observations.len()).unwrap() {
+        observations += changes.settled.iter().sum::<usize>();
+    }
+    let working: usize =
+        fold_state.working_rows(|parts| parts.iter().map(|it| it.observations.len()).sum::<usize>()).iter().sum();
+    assert_eq!((observations, working), (90, 10));
+}
+
+#[test]
+fn a_line_that_names_nothing_counts_once_with_and_without_its_header() {
+    let copies = ["secret.go:1", ""].map(|it| log(0, it, "Couldn't get secret app/tls: secret \"tls\" not found"));
+    let rows = rows_after(&[&copies], usize::MAX);
+    assert_eq!(rows.iter().filter(|(table, _)| *table == Table::Observations).count(), 1);
+    assert_eq!(rows, rows_after(&[&copies[1..], &copies[..1]], usize::MAX));
+}
+
+/// The identities of all rows, after folding whenever a batch has been added.
+fn rows_after(batches: &[&[Record]], most_bytes_in_memory: usize) -> Vec<(Table, i64)> {
+    let mut fold_state = FoldState::spilling_beyond(most_bytes_in_memory, RULES.clone(), None);
+    let mut settled: HashMap<RowId, usize> = HashMap::new();
+    for batch in batches {
+        add(&fold_state, batch);
+        while let Some(changes) = fold_state.fold_some(false, |rows| rows).unwrap() {
+            changes
+                .retracted
+                .iter()
+                .for_each(|row| assert!(settled.remove(row).is_some(), "retracted a row that never settled"));
+            changes.settled.iter().flat_map(Rows::identities).for_each(|row| *settled.entry(row).or_default() += 1);
+        }
+    }
+    let working =
+        fold_state.working_rows(|parts| parts.iter().flat_map(|rows| rows.identities()).collect::<Vec<_>>()).concat();
+    let mut rows: Vec<_> = settled
+        .iter()
+        .flat_map(|(row, copies)| vec![*row; *copies])
+        .chain(working)
+        .map(|row| (row.table, row.hash))
+        .collect();
+    rows.sort_unstable();
+    rows
+}

@@ -1,0 +1,279 @@
+//! The tables and views that SQL can name. A view is planned only when a query first names it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::arrow::json::ReaderBuilder;
+use datafusion::catalog::{SchemaProvider, Session, TableProvider};
+use datafusion::common::exec_datafusion_err;
+use datafusion::datasource::{MemTable, TableType};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::prelude::{DataFrame, Expr, SessionContext};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::Serialize;
+use serde_json::json;
+use tokio::sync::OnceCell;
+
+use super::library::{Query, substitute};
+use super::{Finding, Knowledge, Scope, Snapshot, findings};
+use mountwatch_episodes::time::{self, SECOND};
+use mountwatch_episodes::{Table, Tabular};
+
+const PLAIN_TABLES: [&str; 5] = ["findings", "causes", "settings", "gaps", "stored_sources"];
+
+pub(super) struct Catalog {
+    pub(super) snapshot: Arc<Snapshot>,
+    pub(super) scope: Scope,
+    pub(super) knowledge: Knowledge,
+    /// Weak, because the session owns the catalog.
+    state: Box<dyn Fn() -> Option<SessionState> + Send + Sync>,
+    providers: Mutex<HashMap<String, Arc<dyn TableProvider>>>,
+    findings: OnceCell<Vec<Finding>>,
+}
+
+impl Catalog {
+    pub(super) fn new(
+        snapshot: Arc<Snapshot>,
+        scope: Scope,
+        knowledge: Knowledge,
+        state: impl Fn() -> Option<SessionState> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            snapshot,
+            scope,
+            knowledge,
+            state: Box::new(state),
+            providers: Mutex::default(),
+            findings: OnceCell::new(),
+        }
+    }
+
+    /// Fills in the scope, the shared expressions and the settings.
+    pub(super) fn fill(&self, sql: &str) -> String {
+        let literal = |micros: i64| format!("arrow_cast({micros}, 'Timestamp(µs, \"UTC\")')");
+        let from = |time: Option<i64>| literal(time.unwrap_or(-100 * 365 * time::DAY));
+        let library = &self.knowledge.library;
+        let upgrades_from = self.scope.as_of
+            - library.setting("upgrade_window").map_or(0, |seconds| (seconds as i64).min(1 << 40) * SECOND);
+        substitute(sql, |name| match name {
+            "as_of" => Some(literal(self.scope.as_of)),
+            "views_from" => Some(from(self.scope.views_from)),
+            // Lets the planner drop a filter that keeps every row, and with it the columns that it reads.
+            "views_show_all" => Some(self.scope.views_from.is_none().to_string()),
+            "findings_from" => Some(from(self.scope.findings_from)),
+            "upgrades_from" => Some(literal(upgrades_from)),
+            "expects_data" => Some(self.scope.expects_data.to_string()),
+            _ => match library.expressions.get(name) {
+                Some(expression) => Some(self.fill(&expression.sql)),
+                None => library.setting(name).map(|value| value.to_string()),
+            },
+        })
+    }
+
+    async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        let state = (self.state)().ok_or_else(|| exec_datafusion_err!("the session has ended"))?;
+        super::plan(&SessionContext::new_with_state(state), &self.fill(sql)).await
+    }
+
+    /// Runs a query, unless its `needs` directive names a view that is empty.
+    pub(super) async fn run(&self, query: &Query, planned: Option<DataFrame>) -> Result<Vec<RecordBatch>> {
+        for needed in query.directive("needs").unwrap_or("").split_whitespace() {
+            if self
+                .plan(&format!("SELECT 1 FROM {needed} LIMIT 1"))
+                .await?
+                .collect()
+                .await?
+                .iter()
+                .all(|it| it.num_rows() == 0)
+            {
+                return Ok(Vec::new());
+            }
+        }
+        match planned {
+            Some(planned) => planned.collect().await,
+            None => self.plan(&query.sql).await?.collect().await,
+        }
+    }
+
+    pub(super) async fn findings(&self) -> anyhow::Result<&[Finding]> {
+        match &self.snapshot.findings {
+            Some(findings) => Ok(findings),
+            None => Ok(self.findings.get_or_try_init(|| findings::detect(self, None)).await?),
+        }
+    }
+
+    async fn provider(self: &Arc<Self>, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let in_memory =
+            |batch: RecordBatch| Ok(Some(Arc::new(MemTable::try_new(batch.schema(), vec![vec![batch]])?) as _));
+        let (library, catalog) = (&self.knowledge.library, Arc::downgrade(self));
+        let owner = move || catalog.upgrade().ok_or_else(|| exec_datafusion_err!("the session has ended"));
+        if let Some(table) = Table::ALL.into_iter().find(|table| name.strip_prefix("stored_") == Some(table.name())) {
+            return self.snapshot.provider(table).map(Some);
+        }
+        if let Some(upgrades) = self.snapshot.upgrades.as_ref().filter(|_| name == "upgrades") {
+            return in_memory(upgrades.clone());
+        }
+        match (name, library.views.get(name)) {
+            ("stored_episodes_for_grouping", _) => self.snapshot.provider_for_grouping(Table::Episodes).map(Some),
+            ("stored_sources", _) => in_memory(Tabular::batch_of(&self.snapshot.coverage.sources)),
+            ("gaps", _) => in_memory(Tabular::batch_of(&self.snapshot.coverage.gaps)),
+            ("causes", _) => {
+                let causes: Vec<_> = self.knowledge.rules.causes().collect();
+                in_memory(batch_of(
+                    text_columns(&["id", "depth", "scope", "title", "retry", "check", "caution"]),
+                    &causes,
+                )?)
+            }
+            ("settings", _) => {
+                let rows: Vec<_> = library
+                    .settings
+                    .iter()
+                    .map(|(name, it)| json!({"name": name, "value": it.value, "meaning": it.meaning}))
+                    .collect();
+                in_memory(batch_of(text_columns(&["name", "value", "meaning"]), &rows)?)
+            }
+            ("findings", _) => Ok(Some(Computed::provider(findings::schema(), move || {
+                let owner = owner();
+                async move {
+                    let owner = owner?;
+                    let findings = owner.findings().await.map_err(|error| exec_datafusion_err!("{error:#}"))?;
+                    Ok(vec![batch_of(findings::schema(), findings)?])
+                }
+                .boxed()
+            }))),
+            (_, Some(query)) if query.directive("materialized").is_some() => {
+                let (query, plan) = (query.clone(), self.plan(&query.sql).await?.into_unoptimized_plan());
+                Ok(Some(Computed::provider(plan.schema().inner().clone(), move || {
+                    let (owner, query, plan) = (owner(), query.clone(), plan.clone());
+                    async move {
+                        let owner = owner?;
+                        let state = (owner.state)().ok_or_else(|| exec_datafusion_err!("the session has ended"))?;
+                        owner.run(&query, Some(DataFrame::new(state, plan))).await
+                    }
+                    .boxed()
+                })))
+            }
+            (_, Some(query)) => Ok(Some(self.plan(&query.sql).await?.into_view())),
+            (_, None) => Ok(None),
+        }
+    }
+}
+
+fn text_columns(names: &[&str]) -> SchemaRef {
+    Arc::new(datafusion::arrow::datatypes::Schema::new(
+        names.iter().map(|name| Field::new(*name, DataType::Utf8, true)).collect::<Vec<_>>(),
+    ))
+}
+
+fn batch_of(schema: SchemaRef, rows: &[impl Serialize]) -> Result<RecordBatch> {
+    let mut decoder = ReaderBuilder::new(schema.clone()).with_batch_size(rows.len().max(1)).build_decoder()?;
+    decoder.serialize(rows)?;
+    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)))
+}
+
+pub(super) struct Schema(pub(super) Arc<Catalog>);
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("views")
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Schema {
+    /// The steps that views are built from can be named, but are not listed: they may change.
+    fn table_names(&self) -> Vec<String> {
+        let views = self.0.knowledge.library.views.keys().map(String::as_str);
+        views
+            .chain(PLAIN_TABLES)
+            .filter(|name| !name.starts_with("step_") && !name.starts_with("stored_"))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        let providers = || self.0.providers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = providers().get(name) {
+            return Ok(Some(known.clone()));
+        }
+        let provider = self.0.provider(name).await?;
+        Ok(provider.map(|provider| providers().entry(name.to_owned()).or_insert(provider).clone()))
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.table_names().iter().any(|known| known == name)
+    }
+}
+
+type Compute = Box<dyn Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync>;
+
+/// A table that is computed when first scanned, and then kept.
+struct Computed {
+    schema: SchemaRef,
+    compute: Compute,
+    rows: OnceCell<MemTable>,
+}
+
+impl Computed {
+    fn provider(
+        schema: SchemaRef,
+        compute: impl Fn() -> BoxFuture<'static, Result<Vec<RecordBatch>>> + Send + Sync + 'static,
+    ) -> Arc<dyn TableProvider> {
+        let nullable: Vec<_> = schema.fields().iter().map(|field| Field::clone(field).with_nullable(true)).collect();
+        Arc::new(Self {
+            schema: Arc::new(datafusion::arrow::datatypes::Schema::new(nullable)),
+            compute: Box::new(compute),
+            rows: OnceCell::new(),
+        })
+    }
+
+    async fn fill(&self) -> Result<MemTable> {
+        // The schema comes from the plan before types are coerced, and the rows from after.
+        let conform = |batch: RecordBatch| {
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(self.schema.fields())
+                .map(|(column, field)| datafusion::arrow::compute::cast(column, field.data_type()));
+            Ok(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_, _>>()?)?)
+        };
+        MemTable::try_new(
+            self.schema.clone(),
+            vec![(self.compute)().await?.into_iter().map(conform).collect::<Result<_>>()?],
+        )
+    }
+}
+
+impl fmt::Debug for Computed {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("computed")
+    }
+}
+
+#[async_trait]
+impl TableProvider for Computed {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::View
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        self.rows.get_or_try_init(|| self.fill()).await?.scan(state, projection, filters, limit).await
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs the detectors, and completes their rows into findings.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::catalog::Catalog;
+use super::{functions, plainly, quoted, rows_of};
+use mountwatch_episodes::classify::{Rules, is_pasteable};
+use mountwatch_episodes::stable_id;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn word(self) -> &'static str {
+        ["info", "warning", "critical"][self as usize]
+    }
+}
+
+/// A detector's row. Only `kind`, `severity` and `summary` are required; `docs/detectors.md` lists the rest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    /// A detector may give any text that stays the same while the finding lasts. The default is the slice.
+    #[serde(default)]
+    pub id: String,
+    pub kind: String,
+    pub severity: Severity,
+    pub cause: Option<String>,
+    pub summary: String,
+    #[serde(default, deserialize_with = "without_nulls")]
+    pub slice: BTreeMap<String, String>,
+    pub started_at: Option<Timestamp>,
+    pub(crate) last_seen_at: Option<Timestamp>,
+    pub trend: Option<String>,
+    pub episodes: Option<i64>,
+    pub(crate) pods: Option<i64>,
+    pub(crate) workloads: Option<i64>,
+    pub nodes: Option<i64>,
+    pub(crate) tries: Option<i64>,
+    pub clusters: Option<Vec<String>>,
+    pub evidence: Option<String>,
+    pub note: Option<String>,
+    #[serde(flatten)]
+    pub advice: Advice,
+    /// `{slice}` in it stands for the slice as a condition.
+    pub(crate) evidence_sql: Option<String>,
+    /// Names that fill the placeholders in the cause's advice.
+    #[serde(default, deserialize_with = "without_nulls", skip_serializing)]
+    example: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Advice {
+    /// Whether retrying alone can clear it.
+    pub retry: Option<String>,
+    pub next_step: Option<String>,
+    pub caution: Option<String>,
+}
+
+impl Advice {
+    pub fn on(cause: &str, names: &BTreeMap<String, String>, rules: &Rules) -> Self {
+        let Some(cause) = rules.cause(cause) else { return Self::default() };
+        let plain = names.iter().filter(|(_, name)| is_pasteable(name));
+        let next_step = plain.fold(cause.check.clone(), |text, (key, name)| text.replace(&format!("<{key}>"), name));
+        Self { retry: Some(cause.retry.word().to_owned()), next_step: Some(next_step), caution: cause.caution.clone() }
+    }
+}
+
+fn without_nulls<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let pairs = Option::<BTreeMap<String, Value>>::deserialize(deserializer)?
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null());
+    Ok(pairs.map(|(key, value)| (key, value.as_str().map_or_else(|| value.to_string(), str::to_owned))).collect())
+}
+
+pub(super) fn schema() -> SchemaRef {
+    let column = |data_type: DataType| move |name: &str| Field::new(name, data_type.clone(), true);
+    let (text, count) = (column(DataType::Utf8), column(DataType::Int64));
+    let mut fields = Vec::from(["id", "kind", "severity", "cause", "summary"].map(&text));
+    fields.push(column(functions::slice_type())("slice"));
+    fields.extend(
+        ["started_at", "last_seen_at"].map(column(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())))),
+    );
+    fields.push(text("trend"));
+    fields.extend(["episodes", "pods", "workloads", "nodes", "tries"].map(count));
+    fields.push(column(DataType::new_list(DataType::Utf8, true))("clusters"));
+    fields.extend(["evidence", "note", "retry", "next_step", "caution", "evidence_sql"].map(text));
+    Arc::new(Schema::new(fields))
+}
+
+/// When a server runs a detector.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    EveryEvaluation,
+    /// Beside the evaluations, because it reads a long window. The directive `survey` asks for this.
+    Survey,
+}
+
+/// Runs the detectors of `pace`, or all.
+pub(super) async fn detect(catalog: &Catalog, pace: Option<Pace>) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+    for (name, detector) in &catalog.knowledge.library.detectors {
+        let own_pace = detector.directive("survey").map_or(Pace::EveryEvaluation, |_| Pace::Survey);
+        if pace.is_some_and(|pace| pace != own_pace) {
+            continue;
+        }
+        let rows = catalog.run(detector, None).await.map_err(plainly).and_then(|batches| rows_of::<Finding>(&batches));
+        findings.extend(
+            rows.with_context(|| format!("the detector {name} failed"))?
+                .into_iter()
+                .map(|it| it.completed(&catalog.knowledge.rules)),
+        );
+    }
+    Finding::rank(&mut findings);
+    Ok(findings)
+}
+
+impl Finding {
+    fn completed(mut self, rules: &Rules) -> Self {
+        let conditions: Vec<_> =
+            self.slice.iter().map(|(column, value)| format!("{column} = {}", quoted(value))).collect();
+        let condition = if conditions.is_empty() { "true".to_owned() } else { conditions.join(" AND ") };
+        self.id = stable_id(&[&self.kind, if self.id.is_empty() { &condition } else { &self.id }]);
+        self.evidence_sql = Some(
+            self.evidence_sql
+                .as_deref()
+                .unwrap_or("SELECT * FROM episodes WHERE {slice}")
+                .replace("{slice}", &condition),
+        );
+        let general = Advice::on(self.cause.as_deref().unwrap_or(""), &std::mem::take(&mut self.example), rules);
+        if self.advice.next_step.is_none() {
+            self.advice = general;
+        }
+        self
+    }
+
+    /// Whether it follows from what is open now, where other kinds rest on statistics.
+    pub fn is_immediate(&self) -> bool {
+        ["retry_storm", "silent_wait", "blind_spot"].contains(&self.kind.as_str())
+    }
+
+    /// A finding about mountwatch itself.
+    pub fn blind_spot(key: &str, summary: String, next_step: &str) -> Self {
+        let row = serde_json::json!({"id": stable_id(&["blind_spot", key]), "kind": "blind_spot", "severity": "critical", "summary": summary, "next_step": next_step});
+        serde_json::from_value(row).expect("the required fields are there")
+    }
+
+    /// Worst first; blind spots lead their severity, since they put all else in doubt.
+    pub fn rank(findings: &mut Vec<Self>) {
+        findings.sort_by_cached_key(|it| {
+            (
+                std::cmp::Reverse((it.severity, it.kind == "blind_spot", it.episodes)),
+                it.kind != "retry_storm",
+                it.id.clone(),
+            )
+        });
+        let mut seen = std::collections::HashSet::new();
+        findings.retain(|finding| seen.insert(finding.id.clone()));
+    }
+}

@@ -1,0 +1,215 @@
+//! Runs SQL over a snapshot: the views, the detectors and users' own questions.
+
+#[cfg(feature = "ballista")]
+mod ballista;
+mod batches;
+mod bounds;
+mod catalog;
+mod files;
+mod findings;
+mod functions;
+mod library;
+mod snapshot;
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow};
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::json::WriterBuilder;
+use datafusion::arrow::json::writer::JsonArray;
+use datafusion::error::DataFusionError;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
+use regex::{Captures, Regex};
+use serde::de::DeserializeOwned;
+
+#[cfg(feature = "ballista")]
+pub use self::ballista::parse_scheduler;
+pub use self::batches::Batches;
+use self::catalog::Catalog;
+pub use self::findings::{Advice, Finding, Pace, Severity};
+pub use self::library::{Library, substitute};
+pub use self::snapshot::{Data, Snapshot};
+use mountwatch_episodes::Coverage;
+use mountwatch_episodes::classify::Rules;
+
+/// The planner recurses through views of views, which takes more stack than a thread has by default.
+pub const STACK_BYTES: usize = 32 * 1024 * 1024;
+
+/// What queries look at.
+#[derive(Clone, Copy, Debug)]
+pub struct Scope {
+    pub as_of: i64,
+    /// The views hold only what overlaps the time from here on.
+    pub views_from: Option<i64>,
+    /// The detectors judge only what overlaps the time from here on.
+    pub findings_from: Option<i64>,
+    /// Having no data at all is a blind spot.
+    pub expects_data: bool,
+}
+
+/// The rules and queries in force.
+#[derive(Clone)]
+pub struct Knowledge {
+    pub rules: Arc<Rules>,
+    pub library: Arc<Library>,
+}
+
+#[derive(Clone)]
+pub struct Session {
+    context: SessionContext,
+    catalog: Arc<Catalog>,
+    /// The Ballista scheduler that [`Self::plan`] sends its work to.
+    #[cfg(feature = "ballista")]
+    scheduler: Option<url::Url>,
+}
+
+impl Session {
+    pub fn new(snapshot: Arc<Snapshot>, scope: Scope, knowledge: Knowledge, runtime: Arc<RuntimeEnv>) -> Result<Self> {
+        if let Some((url, objects)) = &snapshot.objects {
+            runtime.register_object_store(url, objects.clone());
+        }
+        let mut config = SessionConfig::new().with_information_schema(true).with_collect_statistics(false);
+        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
+        // The other columns are then decoded only for the rows that a filter keeps.
+        config.options_mut().execution.parquet.pushdown_filters = true;
+        config.options_mut().execution.time_zone = Some("UTC".to_owned());
+        // Splitting a paste's few rows among cores costs more than it saves.
+        let config = if snapshot.is_small() { config.with_target_partitions(1) } else { config };
+        let context = SessionContext::new_with_config_rt(config, runtime);
+        functions::register(&context, &snapshot.coverage);
+        let state = context.state_weak_ref();
+        let catalog = Arc::new(Catalog::new(snapshot, scope, knowledge, move || Some(state.upgrade()?.read().clone())));
+        let default = context.catalog("datafusion").ok_or_else(|| anyhow!("no default catalog"))?;
+        default.register_schema("public", Arc::new(catalog::Schema(catalog.clone())))?;
+        Ok(Self {
+            context,
+            catalog,
+            #[cfg(feature = "ballista")]
+            scheduler: None,
+        })
+    }
+
+    #[cfg(feature = "ballista")]
+    pub fn on_cluster(self, scheduler: Option<url::Url>) -> Self {
+        Self { scheduler, ..self }
+    }
+
+    pub fn context(&self) -> &SessionContext {
+        &self.context
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.catalog.scope
+    }
+
+    pub fn coverage(&self) -> &Coverage {
+        &self.catalog.snapshot.coverage
+    }
+
+    pub fn knowledge(&self) -> &Knowledge {
+        &self.catalog.knowledge
+    }
+
+    /// Plans one statement, which can neither change anything nor read anything but the views.
+    pub async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        let (mut state, plan) = plan(&self.context, sql).await.map_err(plainly)?.into_parts();
+        // Only a join with one hash table tells the other side's scan its keys in a form that Bloom filters can use.
+        // That table holds at most 2 GiB of a column, so a query has to ask for it.
+        state.config_mut().options_mut().optimizer.repartition_joins = library::directive(sql, "look-up").is_none();
+        let frame = DataFrame::new(state, plan);
+        #[cfg(feature = "ballista")]
+        if let Some(scheduler) = &self.scheduler {
+            return ballista::distribute(frame, scheduler).map_err(plainly);
+        }
+        Ok(frame)
+    }
+
+    /// Runs one of the project's own statements, with its `$settings` filled in.
+    pub async fn rows<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>> {
+        rows_of(&self.plan(&self.catalog.fill(sql)).await?.collect().await.map_err(plainly)?)
+    }
+
+    /// Worst first.
+    pub async fn findings(&self) -> Result<&[Finding]> {
+        self.catalog.findings().await
+    }
+
+    /// Runs the detectors of one pace, whatever findings the snapshot has.
+    pub async fn detect(&self, pace: Pace) -> Result<Vec<Finding>> {
+        findings::detect(&self.catalog, Some(pace)).await
+    }
+}
+
+async fn plan(context: &SessionContext, sql: &str) -> datafusion::error::Result<DataFrame> {
+    // The parser takes `SELECT id, cluster` for a trailing comma before Hive's CLUSTER BY.
+    static CLUSTER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"--[^\n]*|'[^']*'|"[^"]*"|(?i-u:\b(cluster)\b)"#).expect("the pattern is a valid literal")
+    });
+    let sql = CLUSTER.replace_all(sql, |found: &Captures| found.get(1).map_or(&found[0], |_| "\"cluster\"").to_owned());
+    let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    context.sql_with_options(&sql, read_only).await
+}
+
+/// An engine error without its layers of context and its list of every column.
+pub fn plainly(error: DataFusionError) -> anyhow::Error {
+    let text = match error.find_root() {
+        DataFusionError::SQL(error, _) => error.to_string(),
+        root => root.strip_backtrace(),
+    };
+    let text = text
+        .trim_start_matches("Error during planning: ")
+        .trim_start_matches("Schema error: ")
+        .replace("datafusion.public.", "");
+    let text = text.split("Valid fields are").next().unwrap_or("").trim();
+    match ["DDL not", "DML not", "Statement not"].iter().any(|start| text.starts_with(start)) {
+        true => anyhow!("SQL is read-only here: {text}"),
+        false => anyhow!("{text}"),
+    }
+}
+
+/// One array of row objects, nulls included.
+pub fn to_json(batches: &[RecordBatch]) -> Result<Vec<u8>> {
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, JsonArray>(Vec::new());
+    batches.iter().try_for_each(|batch| writer.write(batch))?;
+    writer.finish()?;
+    Ok(writer.into_inner())
+}
+
+fn rows_of<T: DeserializeOwned>(batches: &[RecordBatch]) -> Result<Vec<T>> {
+    Ok(serde_json::from_slice(&to_json(batches)?)?)
+}
+
+/// Text as an SQL literal.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use datafusion::physical_plan::displayable;
+    use mountwatch_store::StoredFile;
+
+    use super::*;
+    use mountwatch_episodes::Table;
+
+    #[tokio::test]
+    async fn only_a_look_up_joins_through_one_hash_table() {
+        let large = |table: Table| {
+            let url = "file:///never-opened.parquet".parse().unwrap();
+            (table, Data::Files(vec![StoredFile { url, bytes: 1 << 30, bounds: Arc::default() }]))
+        };
+        let snapshot = Snapshot { tables: Table::ALL.map(large).into(), ..Snapshot::default() };
+        let scope = Scope { as_of: 0, views_from: None, findings_from: None, expects_data: true };
+        let (rules, library) = (Arc::new(Rules::load(&[]).unwrap()), Arc::new(Library::load(None, &[]).unwrap()));
+        let timeline = library.question("timeline", &["web-0".to_owned()]).unwrap();
+        let session = Session::new(Arc::new(snapshot), scope, Knowledge { rules, library }, Arc::default()).unwrap();
+        session.context.state_ref().write().config_mut().options_mut().execution.target_partitions = 4;
+        let join = "SELECT o.message FROM observations o JOIN episodes e ON o.episode = e.id";
+        for (sql, mode) in [(&*timeline, "HashJoinExec: mode=CollectLeft"), (join, "HashJoinExec: mode=Partitioned")] {
+            let plan = session.plan(sql).await.unwrap().create_physical_plan().await.unwrap();
+            let plan = displayable(&*plan).indent(false).to_string();
+            assert!(plan.contains(mode), "{plan}");
+        }
+    }
+}

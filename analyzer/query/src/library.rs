@@ -1,0 +1,155 @@
+//! The SQL files in `queries/`, the user's own detectors, and the named settings that they use.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, bail, ensure};
+use include_dir::{Dir, File, include_dir};
+use regex::{Captures, Regex};
+use serde::{Deserialize, Serialize};
+
+use super::quoted;
+
+static QUERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../queries");
+
+/// A file's leading comment describes it, and may hold `-- key: value` directives.
+#[derive(Clone)]
+pub struct Query {
+    pub sql: String,
+}
+
+fn comments(sql: &str) -> impl Iterator<Item = &str> {
+    sql.lines().map_while(|line| line.strip_prefix("--")).map(str::trim)
+}
+
+pub(super) fn directive<'s>(sql: &'s str, key: &str) -> Option<&'s str> {
+    comments(sql).find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).map(str::trim)
+}
+
+impl Query {
+    pub fn title(&self) -> &str {
+        comments(&self.sql).next().unwrap_or("")
+    }
+
+    pub fn directive(&self, key: &str) -> Option<&str> {
+        directive(&self.sql, key)
+    }
+
+    pub fn parameters(&self) -> Vec<&str> {
+        self.directive("parameters").unwrap_or("").split_whitespace().collect()
+    }
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Setting {
+    /// A number, or a duration such as `10m`, which SQL sees as seconds.
+    pub(super) value: String,
+    pub(super) meaning: String,
+}
+
+pub struct Library {
+    pub(crate) views: BTreeMap<String, Query>,
+    /// Pieces of SQL that a query can name as `$name`.
+    pub(super) expressions: BTreeMap<String, Query>,
+    pub(super) detectors: BTreeMap<String, Query>,
+    pub questions: BTreeMap<String, Query>,
+    pub panels: BTreeMap<String, Query>,
+    pub metrics: BTreeMap<String, Query>,
+    pub(super) settings: BTreeMap<String, Setting>,
+}
+
+/// The SQL files in a folder and in those within it, by name.
+fn embedded(folder: &str) -> BTreeMap<String, Query> {
+    let folders = QUERIES.get_dir(folder).into_iter().flat_map(|folder| folder.dirs().chain([folder]));
+    let query = |file: &File| {
+        let name = file.path().file_name()?.to_str()?.strip_suffix(".sql")?;
+        Some((name.to_owned(), Query { sql: file.contents_utf8()?.to_owned() }))
+    };
+    folders.flat_map(Dir::files).filter_map(query).collect()
+}
+
+fn number(value: &str) -> Option<f64> {
+    let plain = value.parse::<f64>().ok().filter(|number| number.is_finite() && *number >= 0.0);
+    plain.or_else(|| Some(humantime::parse_duration(value).ok()?.as_secs_f64()))
+}
+
+impl Library {
+    /// A user's detector replaces a built-in one of the same name. `overrides` are `name=value`.
+    pub fn load(user_detectors: Option<&Path>, overrides: &[String]) -> Result<Self> {
+        let settings =
+            QUERIES.get_file("settings.toml").and_then(|file| file.contents_utf8()).context("no settings")?;
+        let (mut views, mut detectors) = (embedded("views"), embedded("detectors"));
+        views
+            .extend(embedded("steps").into_iter().chain(detectors.extract_if(.., |name, _| name.starts_with("step_"))));
+        let mut library = Self {
+            views,
+            expressions: embedded("expressions"),
+            detectors,
+            questions: embedded("questions"),
+            panels: embedded("panels"),
+            metrics: embedded("metrics"),
+            settings: toml::from_str(settings)?,
+        };
+        if let Some(folder) = user_detectors {
+            for entry in std::fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
+                let path = entry?.path();
+                if let Some(name) = path.file_stem().filter(|_| path.extension().is_some_and(|it| it == "sql")) {
+                    let sql =
+                        std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?;
+                    library.detectors.insert(
+                        name.to_string_lossy().into_owned(),
+                        Query { sql: sql.trim_start_matches('\u{feff}').to_owned() },
+                    );
+                }
+            }
+        }
+        static READS_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"(?im-u)^[ -,.-~\t]*\b(?:from|join)\s+"?findings\b"#).expect("the pattern is a valid literal")
+        });
+        if let Some((name, _)) = library
+            .detectors
+            .iter()
+            .find(|(_, query)| query.sql.contains("findings") && READS_FINDINGS.is_match(&query.sql))
+        {
+            bail!("the detector {name} reads the findings view, which is made of the detectors");
+        }
+        for assignment in overrides {
+            let (name, value) = assignment.split_once('=').context("--set takes NAME=VALUE")?;
+            let Some(setting) = library.settings.get_mut(name) else {
+                bail!("no setting is named {name}; `mountwatch sql 'SELECT * FROM settings'` lists them")
+            };
+            ensure!(number(value).is_some(), "{name} takes a number or a duration such as 10m, not {value:?}");
+            value.clone_into(&mut setting.value);
+        }
+        Ok(library)
+    }
+
+    pub(super) fn setting(&self, name: &str) -> Option<f64> {
+        number(&self.settings.get(name)?.value)
+    }
+
+    /// The SQL of a ready-made question, with its arguments filled in as text.
+    pub fn question(&self, name: &str, arguments: &[String]) -> Result<String> {
+        let query = self
+            .questions
+            .get(name)
+            .with_context(|| format!("no question is named {name}; `mountwatch ask` lists them"))?;
+        let parameters = query.parameters();
+        ensure!(
+            parameters.len() == arguments.len(),
+            "usage: mountwatch ask {name} {}",
+            parameters.join(" ").to_uppercase()
+        );
+        Ok(substitute(&query.sql, |name| Some(quoted(&arguments[parameters.iter().position(|it| *it == name)?]))))
+    }
+}
+
+/// Replaces each `$name` outside comments and quotes for which `value_of` has SQL.
+pub fn substitute(sql: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"--[^\n]*|'[^']*'|\$([a-z_]+)").expect("the pattern is a valid literal"));
+    let replace =
+        |found: &Captures| found.get(1).and_then(|name| value_of(name.as_str())).unwrap_or_else(|| found[0].to_owned());
+    TOKEN.replace_all(sql, replace).into_owned()
+}

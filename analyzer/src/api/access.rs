@@ -1,0 +1,110 @@
+//! Who may reach the server.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
+use axum::http::{HeaderName, Request, StatusCode};
+use base64::Engine;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use subtle::ConstantTimeEq;
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Access")]
+pub(crate) struct Options {
+    /// A file that holds the token clients must give; required to listen beyond loopback
+    #[arg(long, env = "MOUNTWATCH_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// Listen beyond loopback with no token, as behind a proxy that authenticates
+    #[arg(long, env = "MOUNTWATCH_NO_AUTH", conflicts_with = "token_file")]
+    no_auth: bool,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, env = "MOUNTWATCH_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key for --tls-cert
+    #[arg(long, env = "MOUNTWATCH_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+pub(crate) struct Access {
+    pub(crate) token: Option<String>,
+    /// Being on this machine is all that is asked of a client.
+    is_local_only: bool,
+    pub(crate) tls: Option<Arc<rustls::ServerConfig>>,
+}
+
+impl Options {
+    pub(crate) fn check(&self, addresses: impl Iterator<Item = SocketAddr>) -> Result<Access> {
+        let read =
+            |path: &PathBuf| std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        let token = self.token_file.as_ref().map(read).transpose()?.map(|token| token.trim().to_owned());
+        ensure!(token.as_ref().is_none_or(|token| !token.is_empty()), "the --token-file is empty");
+        let is_local_only = token.is_none() && !self.no_auth;
+        for address in addresses {
+            ensure!(
+                !is_local_only || address.ip().is_loopback(),
+                "{address} is not loopback: give --token-file, or waive it with --no-auth"
+            );
+        }
+        // Two providers are linked in, so the HTTP clients cannot choose. Failure means that one is set already.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref()).map(|(chain, key)| {
+            let chain = CertificateDer::pem_slice_iter(read(chain)?.as_bytes()).collect::<Result<_, _>>()?;
+            let key = PrivateKeyDer::from_pem_slice(read(key)?.as_bytes())?;
+            let builder =
+                rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+            anyhow::Ok(Arc::new(
+                builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, key)?,
+            ))
+        });
+        Ok(Access { token, is_local_only, tls: tls.transpose().context("cannot set up TLS")? })
+    }
+}
+
+impl Access {
+    pub(crate) fn admit<B>(&self, request: &Request<B>) -> Result<(), (StatusCode, &'static str)> {
+        let header = |name: HeaderName| request.headers().get(name).and_then(|value| value.to_str().ok());
+        let host = header(HOST).or(request.uri().authority().map(|it| it.as_str())).unwrap_or("");
+        // A hostile page can point its own name at 127.0.0.1, but cannot change the name that the browser sends.
+        if self.is_local_only && !is_loopback_name(host) {
+            return Err((StatusCode::FORBIDDEN, "use localhost or 127.0.0.1, or start the server with --token-file"));
+        }
+        let is_foreign = match header(HeaderName::from_static("sec-fetch-site")) {
+            Some(site) => !["same-origin", "none"].contains(&site),
+            None => header(ORIGIN).is_some_and(|origin| origin.split_once("://").is_none_or(|(_, name)| name != host)),
+        };
+        // An alert's link to the page comes from another site, and the page itself holds no data.
+        if is_foreign && request.uri().path() != "/" {
+            return Err((StatusCode::FORBIDDEN, "requests from other sites are refused"));
+        }
+        let is_given = |token: &String| {
+            header(AUTHORIZATION).and_then(presented_token).is_some_and(|given| given.ct_eq(token.as_bytes()).into())
+        };
+        if self.token.as_ref().is_none_or(is_given) {
+            Ok(())
+        } else {
+            Err((StatusCode::UNAUTHORIZED, "give the token, as a bearer token or as the password"))
+        }
+    }
+}
+
+fn is_loopback_name(host: &str) -> bool {
+    let Ok(authority) = host.parse::<axum::http::uri::Authority>() else { return false };
+    let name = authority.host().trim_matches(['[', ']']);
+    name.eq_ignore_ascii_case("localhost")
+        || name.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+fn presented_token(authorization: &str) -> Option<Vec<u8>> {
+    match authorization.split_once(' ')? {
+        (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => Some(token.into()),
+        (_, pair) => {
+            let pair = base64::engine::general_purpose::STANDARD.decode(pair).ok()?;
+            Some(pair[pair.iter().position(|&byte| byte == b':')? + 1..].to_vec())
+        }
+    }
+}

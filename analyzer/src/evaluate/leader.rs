@@ -1,0 +1,217 @@
+//! The evaluator's loop: catch up with the records, detect, save, and publish the outcome.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+
+use super::renewal::Renewal;
+use super::survey::{Survey, Surveyor};
+use crate::evaluate::{Evaluator, Retention, State, as_stored, default_time};
+use crate::export::metrics;
+use crate::export::telemetry::FindingLog;
+use crate::output::{Digest, Report};
+use crate::shared::{Shared, View};
+use mountwatch_episodes::time::{self, DAY, HOUR};
+use mountwatch_query::{Finding, Knowledge, Pace, Scope, Session, Snapshot};
+use mountwatch_store::{Derived, Store};
+
+pub(crate) struct Loop {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) store: Store,
+    /// The same after a restart, so that the lease need not run out first.
+    pub(crate) owner: String,
+    pub(crate) retention: Retention,
+    pub(crate) log: FindingLog,
+    pub(crate) survey_threads: &'static Runtime,
+    /// Shared by all sessions, for the Parquet footers that it keeps.
+    pub(crate) engine: Arc<RuntimeEnv>,
+}
+
+/// What this process has only while it holds the lease.
+struct LeaderState {
+    evaluator: Evaluator,
+    surveyor: Surveyor,
+    renewal: Option<Renewal>,
+}
+
+fn session(snapshot: &Arc<Snapshot>, span: i64, knowledge: &Knowledge, engine: Arc<RuntimeEnv>) -> Result<Session> {
+    let as_of = default_time(&snapshot.coverage);
+    let scope = Scope { as_of, views_from: Some(as_of - span), findings_from: Some(as_of - span), expects_data: true };
+    Session::new(snapshot.clone(), scope, knowledge.clone(), engine)
+}
+
+/// A mistake in a user's detector should stop the server from starting, not blind it later.
+pub(crate) async fn check_detectors(knowledge: &Knowledge) -> Result<()> {
+    session(&Arc::default(), DAY, knowledge, Arc::default())?.findings().await.map(drop)
+}
+
+impl Loop {
+    pub(crate) async fn run(self) -> Result<()> {
+        let mut leader = None;
+        while !self.shared.stop.is_cancelled() {
+            let began = Instant::now();
+            if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut leader)).await {
+                tracing::warn!("evaluation failed, and will start over: {error:#}");
+                leader = None;
+            }
+            self.shared
+                .stop
+                .run_until_cancelled(tokio::time::sleep(self.shared.interval.saturating_sub(began.elapsed())))
+                .await;
+        }
+        self.release().await
+    }
+
+    async fn release(&self) -> Result<()> {
+        let state = State::load(&self.store).await?;
+        if state.owner == self.owner { State { lease_until: 0, ..state }.save(&self.store).await } else { Ok(()) }
+    }
+
+    #[tracing::instrument(name = "evaluate", skip_all)]
+    async fn turn(&self, slot: &mut Option<LeaderState>) -> Result<()> {
+        let began = Instant::now();
+        let stored = State::load(&self.store).await?;
+        if stored.is_leased_to_another(&self.owner) {
+            if self.shared.view().is_none_or(|view| view.is_own) {
+                tracing::warn!(evaluator = stored.owner, "another evaluator has this store; standing by");
+            }
+            *slot = None;
+            return self.publish_stored(stored).await;
+        }
+        let lease = (4 * self.shared.interval).max(Duration::from_secs(10));
+        let work = async {
+            let leader = match slot.take().filter(|_| stored.owner == self.owner) {
+                Some(leader) => leader,
+                None => self.take_over(stored, lease).await?,
+            };
+            let leader = slot.insert(leader);
+            if let Some(renewed) = leader.renewal.as_mut().map_or(Ok(None), Renewal::take_if_done)? {
+                let earlier = std::mem::replace(&mut leader.evaluator, renewed);
+                leader.evaluator.succeed(earlier);
+                leader.renewal = None;
+            }
+            let snapshot = leader.evaluator.catch_up().await?;
+            self.detect(&snapshot, leader).await?;
+            anyhow::Ok((leader, snapshot))
+        };
+        let (LeaderState { evaluator, surveyor, renewal }, snapshot) = self.holding_lease(lease, work).await?;
+        ensure!(State::load(&self.store).await?.owner == self.owner, "another evaluator has taken the store over");
+        evaluator.save(&self.owner, lease).await?;
+        self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
+        surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?);
+        // Compaction would remove files that a renewal has yet to read.
+        if renewal.is_none() && evaluator.maintain(time::now() - time::micros(self.retention.keep_records)).await? {
+            *renewal =
+                Some(Renewal::begin(self.store.clone(), self.shared.knowledge.rules.clone(), self.forget_before())?);
+        }
+        Ok(())
+    }
+
+    fn session(&self, snapshot: &Arc<Snapshot>, span: i64) -> Result<Session> {
+        session(snapshot, span, &self.shared.knowledge, self.engine.clone())
+    }
+
+    fn forget_before(&self) -> i64 {
+        time::now() - time::micros(self.retention.keep_episodes)
+    }
+
+    /// A rebuild may take far longer than a lease, and keeps this thread too busy to renew it.
+    async fn holding_lease<T>(&self, lease: Duration, work: impl Future<Output = T>) -> T {
+        let (store, owner, done) = (self.store.clone(), self.owner.clone(), CancellationToken::new());
+        let guard = done.clone().drop_guard();
+        let renewing = tokio::spawn(async move {
+            while done.run_until_cancelled(tokio::time::sleep(lease / 3)).await.is_some() {
+                // If the store is out of reach, the work fails too and says so.
+                if let Some(state) = State::load(&store).await.ok().filter(|state| state.owner == owner) {
+                    State { lease_until: time::now() + time::micros(lease), ..state }.save(&store).await.ok();
+                }
+            }
+        });
+        let outcome = work.await;
+        drop(guard);
+        renewing.await.ok();
+        outcome
+    }
+
+    async fn take_over(&self, stored: State, lease: Duration) -> Result<LeaderState> {
+        // An import derives the tables but runs no detector, so its lack of findings means nothing.
+        let has_findings = !stored.owner.is_empty() && stored.records_version.is_some();
+        let surveyor = Surveyor::new(self.survey_threads, has_findings.then(|| stored.open_findings()));
+        let claimed = State { owner: self.owner.clone(), lease_until: time::now() + time::micros(lease), ..stored };
+        claimed.save(&self.store).await?;
+        // A large store takes minutes to rebuild, and meanwhile its last evaluation is better than nothing.
+        if self.shared.view().is_none() && has_findings {
+            self.publish_stored(claimed).await?;
+        }
+        let evaluator = Evaluator::new(&self.store, self.shared.knowledge.rules.clone(), self.forget_before()).await?;
+        Ok(LeaderState { evaluator, surveyor, renewal: None })
+    }
+
+    #[tracing::instrument(skip_all)]
+    async fn detect(
+        &self,
+        snapshot: &Snapshot,
+        LeaderState { evaluator, surveyor, .. }: &mut LeaderState,
+    ) -> Result<()> {
+        let (state, session) = (&mut evaluator.state, self.session(&Arc::new(snapshot.clone()), DAY)?);
+        let before = state.open_findings();
+        let (mut findings, mut is_blind) = (Vec::new(), false);
+        for outcome in [session.detect(Pace::EveryEvaluation).await, surveyor.findings(&session).await] {
+            findings.extend(outcome.unwrap_or_else(|error| {
+                is_blind = true;
+                let next_step = "Mend or remove the detector; no finding is resolved until then.";
+                vec![Finding::blind_spot("detectors", format!("{error:#}"), next_step)]
+            }));
+        }
+        Finding::rank(&mut findings);
+        state.track(&findings, is_blind, time::now());
+        self.log.changes(&before, &state.open_findings());
+        Ok(())
+    }
+
+    /// Publishes an evaluation that another process made.
+    async fn publish_stored(&self, state: State) -> Result<()> {
+        self.publish(as_stored(&self.store, Derived::stored_files(&self.store).await?, &state), state, None, None).await
+    }
+
+    /// `began` is set for this process's own evaluation.
+    #[tracing::instrument(level = "debug", skip_all)]
+    async fn publish(
+        &self,
+        snapshot: Snapshot,
+        state: State,
+        survey: Option<&Survey>,
+        began: Option<Instant>,
+    ) -> Result<()> {
+        let (findings, upgrades) = (Some(state.open_findings()), survey.map(|it| it.upgrades.clone()));
+        let snapshot = Arc::new(Snapshot { findings, upgrades, ..snapshot });
+        let session = self.session(&snapshot, DAY)?;
+        let (digest, stand_in) = match survey {
+            Some(survey) => (survey.digest.clone(), None),
+            None => self.stand_in_digest(&session).await.map(|it| (it.0.clone(), Some(it)))?,
+        };
+        let report = Report::with(digest, &session, Vec::new()).await?;
+        let metrics = match began {
+            Some(began) => {
+                metrics::measure(&self.session(&snapshot, HOUR)?, began, survey.map(|it| it.duration)).await?
+            }
+            None => Vec::new(),
+        };
+        let view = View { snapshot, state, report, stand_in, metrics, is_own: began.is_some() };
+        self.shared.view.send_replace(Some(Arc::new(view)));
+        Ok(())
+    }
+
+    /// A digest reads a whole day, so making them may take only a tenth of the time.
+    async fn stand_in_digest(&self, session: &Session) -> Result<(Digest, Instant)> {
+        let began = Instant::now();
+        match self.shared.view().and_then(|view| view.stand_in.clone()).filter(|(_, until)| began < *until) {
+            Some(recent) => Ok(recent),
+            None => Ok((Digest::of(session).await?, began + 10 * began.elapsed())),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Prepares a new evaluator while the old one goes on, so that the daily expiry of records pauses no detection.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::runtime::Handle;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use crate::evaluate::Evaluator;
+use mountwatch_episodes::classify::Rules;
+use mountwatch_store::Store;
+
+/// Dropping it stops the work.
+pub(crate) struct Renewal(oneshot::Receiver<Result<Evaluator>>);
+
+impl Renewal {
+    pub(crate) fn begin(store: Store, rules: Arc<Rules>, forget_before: i64) -> Result<Self> {
+        // In the shared pool, the old evaluator's tasks would queue behind these.
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads(crate::threads::half_the_cores())
+            .stack_size(mountwatch_query::STACK_BYTES)
+            .build()?;
+        let ((mut sender, receiver), runtime) = (oneshot::channel(), Handle::current());
+        let prepare = async move {
+            let mut evaluator = Evaluator::new(&store, rules, forget_before).await?;
+            evaluator.prepare().await.map(|()| evaluator)
+        };
+        threads.spawn(move || {
+            let outcome = runtime.block_on(async {
+                tokio::select! { outcome = prepare => Some(outcome), () = sender.closed() => None }
+            });
+            if let Some(outcome) = outcome {
+                sender.send(outcome).ok();
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    pub(crate) fn take_if_done(&mut self) -> Result<Option<Evaluator>> {
+        match self.0.try_recv() {
+            Err(TryRecvError::Empty) => Ok(None),
+            outcome => outcome?.map(Some),
+        }
+    }
+}

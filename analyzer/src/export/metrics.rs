@@ -1,0 +1,116 @@
+//! The metrics, which OTLP and `/metrics` share. Those on episodes are gauges over the store's last
+//! hour rather than counters in memory, so that a restart changes none.
+
+use std::fmt::Write;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde_json::{Map, Value};
+
+use crate::shared::Shared;
+use mountwatch_episodes::time::{self, SECOND};
+use mountwatch_query::{Library, Session};
+
+/// Past this, a metric's smallest values are left out.
+pub(crate) const MAX_SERIES: usize = 10_000;
+
+const EVALUATION_DURATION: [&str; 3] = ["mountwatch.evaluation.duration", "s", "How long the latest evaluation took."];
+const SURVEY_DURATION: [&str; 3] =
+    ["mountwatch.survey.duration", "s", "How long the latest search for hotspots and regressions took."];
+const EVALUATION_AGE: [&str; 3] = ["mountwatch.evaluation.age", "s", "The time since the latest evaluation."];
+const KAFKA_LAG: [&str; 3] =
+    ["mountwatch.kafka.lag", "", "Messages in this ingester's partitions that are not yet in the store."];
+const INGEST_UP: [&str; 3] =
+    ["mountwatch.ingest.up", "", "Whether this process can read Kafka and write to the store: 1 if so, else 0."];
+pub(crate) const INGESTED: [&str; 3] =
+    ["mountwatch.ingest.records", "", "Records that this process has committed to the store."];
+
+#[derive(Clone)]
+pub(crate) struct Metric {
+    pub(crate) name: String,
+    pub(crate) unit: String,
+    pub(crate) description: String,
+    pub(crate) points: Vec<(Vec<(String, String)>, f64)>,
+}
+
+impl Metric {
+    fn new([name, unit, description]: [&str; 3], value: Option<f64>) -> Self {
+        let points = value.map(|value| (Vec::new(), value)).into_iter().collect();
+        Self { name: name.to_owned(), unit: unit.to_owned(), description: description.to_owned(), points }
+    }
+
+    pub(crate) fn is_counter(&self) -> bool {
+        self.name == INGESTED[0]
+    }
+}
+
+/// Every metric, with no values.
+pub(crate) fn declared(library: &Library) -> Vec<Metric> {
+    let queried =
+        library.metrics.iter().map(|(name, query)| [name, query.directive("unit").unwrap_or(""), query.title()]);
+    queried
+        .chain([EVALUATION_DURATION, SURVEY_DURATION, EVALUATION_AGE, KAFKA_LAG, INGEST_UP, INGESTED])
+        .map(|it| Metric::new(it, None))
+        .collect()
+}
+
+/// Runs `queries/metrics`: each row's `value` is a point, and its other columns are the attributes.
+pub(crate) async fn measure(session: &Session, began: Instant, survey: Option<Duration>) -> Result<Vec<Metric>> {
+    let library = &session.knowledge().library;
+    let mut metrics = Vec::new();
+    for (metric, query) in declared(library).into_iter().zip(library.metrics.values()) {
+        let rows: Vec<Map<String, Value>> =
+            session.rows(&query.sql).await.with_context(|| format!("the metric {} failed", metric.name))?;
+        let point = |row: &Map<String, Value>| {
+            let attributes = row.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
+            Some((attributes.collect(), row.get("value")?.as_f64()?))
+        };
+        let mut points: Vec<_> = rows.iter().filter_map(point).collect();
+        points.sort_by(|one: &(Vec<_>, f64), other| other.1.total_cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
+        points.truncate(MAX_SERIES);
+        metrics.push(Metric { points, ..metric });
+    }
+    metrics.push(Metric::new(EVALUATION_DURATION, Some(began.elapsed().as_secs_f64())));
+    metrics.push(Metric::new(SURVEY_DURATION, survey.map(|duration| duration.as_secs_f64())));
+    Ok(metrics)
+}
+
+pub(crate) fn current(shared: &Shared) -> Vec<Metric> {
+    let view = shared.view();
+    // Stale values would look like a healthy fleet; their absence and the age can be alerted on.
+    let mut metrics =
+        view.as_ref().filter(|view| !shared.is_stale(&view.state)).map(|view| view.metrics.clone()).unwrap_or_default();
+    metrics.extend([
+        Metric::new(EVALUATION_AGE, view.map(|view| (time::now() - view.state.evaluated_at) as f64 / SECOND as f64)),
+        Metric::new(KAFKA_LAG, Some(shared.kafka_lag.load(Ordering::Relaxed) as f64).filter(|lag| *lag >= 0.0)),
+        Metric::new(INGEST_UP, shared.ingests.then(|| f64::from(shared.ingest_problem.borrow().is_none()))),
+        Metric::new(INGESTED, Some(shared.ingested.load(Ordering::Relaxed) as f64)),
+    ]);
+    metrics
+}
+
+/// Names are translated as Prometheus and the OpenTelemetry Collector translate OTLP's.
+pub(crate) fn prometheus_text(metrics: &[Metric]) -> String {
+    let mut text = String::new();
+    for metric in metrics {
+        let (suffix, kind) = if metric.is_counter() {
+            ("_total", "counter")
+        } else {
+            (if metric.unit == "s" { "_seconds" } else { "" }, "gauge")
+        };
+        let name = metric.name.replace('.', "_") + suffix;
+        writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", metric.description).ok();
+        for (attributes, value) in &metric.points {
+            let label = |(key, value): &(String, String)| {
+                format!(
+                    "{}=\"{}\"",
+                    key.replace('.', "_"),
+                    value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
+                )
+            };
+            writeln!(text, "{name}{{{}}} {value}", attributes.iter().map(label).collect::<Vec<_>>().join(",")).ok();
+        }
+    }
+    text
+}

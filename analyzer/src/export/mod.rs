@@ -1,0 +1,5 @@
+//! Tells other systems what was found: Alertmanager, Prometheus and OpenTelemetry.
+
+pub(crate) mod alerts;
+pub(crate) mod metrics;
+pub(crate) mod telemetry;

@@ -1,0 +1,192 @@
+//! The server's own log, and its export over OTLP. Nothing is exported unless `OTEL_*` asks for it.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use mountwatch_collector::internal::log_filter;
+use opentelemetry::logs::{LogRecord, Logger, LoggerProvider};
+use opentelemetry::metrics::MeterProvider;
+use opentelemetry::trace::TracerProvider;
+use opentelemetry::{KeyValue, logs};
+use opentelemetry_otlp::{LogExporter, MetricExporter, SpanExporter};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::logs::{SdkLogger, SdkLoggerProvider};
+use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::prelude::*;
+
+use crate::export::metrics;
+use crate::shared::Shared;
+use mountwatch_query::{Finding, Severity};
+
+const SCOPE: &str = "mountwatch";
+
+pub(crate) struct Telemetry {
+    traces: Option<SdkTracerProvider>,
+    metrics: Option<SdkMeterProvider>,
+    logs: Option<SdkLoggerProvider>,
+}
+
+/// The SDK ignores the switches, and would export to localhost with no endpoint set.
+fn is_exported(signal: &str) -> bool {
+    let variable =
+        |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty()).map(|value| value.to_lowercase());
+    let has_endpoint = || {
+        variable("OTEL_EXPORTER_OTLP_ENDPOINT").or(variable(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"))).is_some()
+    };
+    variable("OTEL_SDK_DISABLED").as_deref() != Some("true")
+        && variable(&format!("OTEL_{signal}_EXPORTER"))
+            .map_or_else(has_endpoint, |exporters| exporters.contains("otlp"))
+}
+
+impl Telemetry {
+    pub(crate) fn start(shared: &Arc<Shared>) -> Result<Self> {
+        let mut resource =
+            Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+        let is_named = std::env::var("OTEL_RESOURCE_ATTRIBUTES").is_ok_and(|it| it.contains("service.name="))
+            || std::env::var("OTEL_SERVICE_NAME").is_ok();
+        if !is_named {
+            resource = resource.with_service_name(SCOPE);
+        }
+        let resource = resource.build();
+        let build = || {
+            let traces = is_exported("TRACES").then(|| SpanExporter::builder().build()).transpose()?;
+            let metrics = is_exported("METRICS").then(|| MetricExporter::builder().build()).transpose()?;
+            let logs = is_exported("LOGS").then(|| LogExporter::builder().build()).transpose()?;
+            let roomy = |_: &Instrument| Stream::builder().with_cardinality_limit(metrics::MAX_SERIES).build().ok();
+            anyhow::Ok(Self {
+                traces: traces.map(|it| {
+                    SdkTracerProvider::builder().with_resource(resource.clone()).with_batch_exporter(it).build()
+                }),
+                metrics: metrics.map(|it| {
+                    SdkMeterProvider::builder()
+                        .with_resource(resource.clone())
+                        .with_periodic_exporter(it)
+                        .with_view(roomy)
+                        .build()
+                }),
+                logs: logs.map(|it| {
+                    SdkLoggerProvider::builder().with_resource(resource.clone()).with_batch_exporter(it).build()
+                }),
+            })
+        };
+        let telemetry = build().context("cannot set up OpenTelemetry from the OTEL_* variables")?;
+        let spans = telemetry
+            .traces
+            .as_ref()
+            .map(|provider| tracing_opentelemetry::layer().with_tracer(provider.tracer(SCOPE)));
+        let log =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+        // At the debug level, each stage of an evaluation logs how long it took.
+        let is_verbose = log_filter().max_level_hint() >= Some(tracing::level_filters::LevelFilter::DEBUG);
+        let log = log.with_span_events(if is_verbose { FmtSpan::CLOSE } else { FmtSpan::NONE });
+        // One filter for both: with a filter per layer, rdkafka's probing of the log level swallows the next event.
+        tracing_subscriber::registry().with(log_filter()).with(log).with(spans).init();
+        telemetry.metrics.iter().for_each(|provider| observe(provider, shared));
+        Ok(telemetry)
+    }
+
+    pub(crate) fn finding_log(&self) -> FindingLog {
+        FindingLog(self.logs.as_ref().map(|provider| provider.logger(SCOPE)))
+    }
+
+    /// Sends what is pending. The exporters log their own failures.
+    pub(crate) async fn stop(self) {
+        let stop = move || {
+            (
+                self.traces.map(|it| it.shutdown()),
+                self.metrics.map(|it| it.shutdown()),
+                self.logs.map(|it| it.shutdown()),
+            )
+        };
+        tokio::task::spawn_blocking(stop).await.ok();
+    }
+}
+
+fn observe(provider: &SdkMeterProvider, shared: &Arc<Shared>) {
+    let meter = provider.meter(SCOPE);
+    for metric in metrics::declared(&shared.knowledge.library) {
+        let (shared, name) = (shared.clone(), metric.name.clone());
+        let callback = move |observer: &dyn opentelemetry::metrics::AsyncInstrument<f64>| {
+            for (attributes, value) in
+                metrics::current(&shared).into_iter().filter(|it| it.name == name).flat_map(|it| it.points)
+            {
+                observer.observe(
+                    value,
+                    &attributes.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect::<Vec<_>>(),
+                );
+            }
+        };
+        if metric.is_counter() {
+            meter
+                .f64_observable_counter(metric.name)
+                .with_description(metric.description)
+                .with_callback(callback)
+                .build();
+        } else {
+            meter
+                .f64_observable_gauge(metric.name)
+                .with_unit(metric.unit)
+                .with_description(metric.description)
+                .with_callback(callback)
+                .build();
+        }
+    }
+}
+
+/// Reports each finding when it opens, grows more severe or resolves.
+pub(crate) struct FindingLog(Option<SdkLogger>);
+
+impl FindingLog {
+    pub(crate) fn changes(&self, before: &[Finding], after: &[Finding]) {
+        let opened =
+            after.iter().filter(|new| !before.iter().any(|old| old.id == new.id && old.severity == new.severity));
+        let resolved = before.iter().filter(|old| !after.iter().any(|new| new.id == old.id));
+        for (finding, state) in opened.map(|it| (it, "open")).chain(resolved.map(|it| (it, "resolved"))) {
+            tracing::info!(id = finding.id, state, severity = finding.severity.word(), summary = ?finding.summary, "finding");
+            self.0.iter().for_each(|logger| emit(logger, finding, state));
+        }
+    }
+}
+
+fn emit(logger: &SdkLogger, finding: &Finding, state: &'static str) {
+    let mut record = logger.create_log_record();
+    let severity = match finding.severity {
+        Severity::Critical if state == "open" => logs::Severity::Error,
+        Severity::Warning if state == "open" => logs::Severity::Warn,
+        _ => logs::Severity::Info,
+    };
+    record.set_event_name("mountwatch.finding");
+    record.set_timestamp(std::time::SystemTime::now());
+    record.set_severity_number(severity);
+    record.set_severity_text(severity.name());
+    record.set_body(finding.summary.clone().into());
+    let fields = [
+        ("id", Some(&*finding.id)),
+        ("kind", Some(&finding.kind)),
+        ("severity", Some(finding.severity.word())),
+        ("state", Some(state)),
+    ];
+    let fields =
+        fields.into_iter().chain([("cause", finding.cause.as_deref()), ("evidence", finding.evidence.as_deref())]);
+    record.add_attributes(
+        fields.filter_map(|(key, value)| Some((format!("mountwatch.finding.{key}"), value?.to_owned()))),
+    );
+    record.add_attributes(finding.slice.iter().map(|(column, value)| {
+        let conventional = [
+            ("cluster", "k8s.cluster.name"),
+            ("namespace", "k8s.namespace.name"),
+            ("node", "k8s.node.name"),
+            ("zone", "cloud.availability_zone"),
+            ("instance_type", "host.type"),
+        ];
+        let name = conventional
+            .iter()
+            .find(|it| it.0 == column)
+            .map_or_else(|| format!("mountwatch.{column}"), |it| it.1.to_owned());
+        (name, value.clone())
+    }));
+    logger.emit(record);
+}

@@ -1,0 +1,97 @@
+//! Batches records into the store.
+
+pub(crate) mod kafka;
+mod offsets;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use mountwatch_collector::internal::{Cluster, backoff};
+use tokio::sync::mpsc;
+
+use crate::shared::Shared;
+use mountwatch_episodes::time;
+use mountwatch_store::{RecordRows, Records, Store};
+
+const HEARTBEAT: Duration = Duration::from_secs(30);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
+
+pub(crate) struct Writer {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) rows: RecordRows,
+    store: Store,
+    pub(crate) table: Records,
+    flush_after: Duration,
+    flushed_at: Instant,
+}
+
+impl Writer {
+    pub(crate) async fn open(store: &Store, shared: &Arc<Shared>, flush_after: Duration) -> Result<Self> {
+        let table = Records::open_or_create(store).await?;
+        Ok(Self {
+            shared: shared.clone(),
+            rows: RecordRows::default(),
+            store: store.clone(),
+            table,
+            flush_after,
+            flushed_at: Instant::now(),
+        })
+    }
+
+    pub(crate) async fn newest_version(&mut self) -> Result<u64> {
+        self.table = Records::open_or_create(&self.store).await?;
+        Ok(self.table.version())
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
+        self.rows.is_full() || self.flushed_at.elapsed() >= self.flush_after
+    }
+
+    /// Tries until the rows are committed; it fails only if the server is stopped first.
+    pub(crate) async fn flush(&mut self) -> Result<()> {
+        self.flushed_at = Instant::now();
+        let count = self.rows.len();
+        if count == 0 {
+            return Ok(());
+        }
+        let files = std::mem::take(&mut self.rows).finish()?;
+        let (mut pauses, mut has_failed) = (backoff(Duration::from_millis(200), MAX_BACKOFF), false);
+        while let Err(error) = self.table.append(&files, time::now()).await {
+            if self.shared.stop.is_cancelled() {
+                return Err(error);
+            }
+            has_failed = true;
+            self.shared.report_ingest(Some(format!("{error:#}")));
+            self.shared.stop.run_until_cancelled(tokio::time::sleep(pauses.next().unwrap_or(MAX_BACKOFF))).await;
+            // The log may have been cleaned past the version that this writer knows.
+            if let Ok(Some(table)) = Records::open(&self.store).await {
+                self.table = table;
+            }
+        }
+        if has_failed {
+            self.shared.report_ingest(None);
+        }
+        self.shared.count_ingested(count);
+        Ok(())
+    }
+}
+
+/// The embedded pipeline: a channel stands in for Kafka.
+pub(crate) async fn watch_cluster(cluster: Cluster, name: String, mut writer: Writer) -> Result<()> {
+    const BATCH_RECORDS: usize = 4096;
+    let (sender, mut receiver) = mpsc::channel(BATCH_RECORDS);
+    tokio::spawn(cluster.watch(sender, HEARTBEAT, writer.shared.stop.clone()));
+    let mut records = Vec::new();
+    loop {
+        let received =
+            tokio::time::timeout(Duration::from_millis(200), receiver.recv_many(&mut records, BATCH_RECORDS)).await;
+        records.drain(..).for_each(|record| writer.rows.push(&name, &record));
+        if received == Ok(0) {
+            return writer.flush().await;
+        }
+        if writer.is_due() {
+            writer.flush().await?;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! What the tasks of one server share.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::evaluate::State;
+use crate::export::metrics::Metric;
+use crate::output::{Digest, Report};
+use mountwatch_episodes::time;
+use mountwatch_query::{Finding, Knowledge, Snapshot};
+
+/// Not yet ingesting, with nothing known to be wrong.
+pub(crate) const STARTING: &str = "starting";
+
+/// The outcome of the latest evaluation.
+pub(crate) struct View {
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) state: State,
+    pub(crate) report: Report,
+    /// What the report was made from if there was no survey, and until when it may be used again.
+    pub(crate) stand_in: Option<(Digest, Instant)>,
+    pub(crate) metrics: Vec<Metric>,
+    /// This process made it, rather than reading another evaluator's.
+    pub(crate) is_own: bool,
+}
+
+pub(crate) struct Shared {
+    pub(crate) knowledge: Knowledge,
+    pub(crate) view: watch::Sender<Option<Arc<View>>>,
+    pub(crate) ingests: bool,
+    pub(crate) evaluates: bool,
+    pub(crate) interval: Duration,
+    pub(crate) ingested: AtomicU64,
+    /// Messages in Kafka that this ingester has yet to read; negative while unknown.
+    pub(crate) kafka_lag: AtomicI64,
+    /// Why nothing is being ingested.
+    pub(crate) ingest_problem: watch::Sender<Option<String>>,
+    pub(crate) stop: CancellationToken,
+}
+
+impl Shared {
+    pub(crate) fn view(&self) -> Option<Arc<View>> {
+        self.view.borrow().clone()
+    }
+
+    pub(crate) fn is_stale(&self, state: &State) -> bool {
+        time::now() - state.evaluated_at > time::micros(8 * self.interval).max(2 * time::MINUTE)
+    }
+
+    /// The open findings, led by one that says so if they are out of date.
+    pub(crate) fn findings(&self, state: &State) -> Vec<Finding> {
+        let stalled = self.is_stale(state).then(|| {
+            let summary = format!("nothing has been evaluated for {}", time::spoken(time::now() - state.evaluated_at));
+            Finding::blind_spot(
+                "evaluation",
+                summary,
+                "Read the evaluator's log: it cannot reach the store, or is still rebuilding.",
+            )
+        });
+        stalled.into_iter().chain(state.open_findings()).collect()
+    }
+
+    /// Records whether ingest works, and logs when that changes.
+    pub(crate) fn report_ingest(&self, problem: Option<String>) {
+        match (self.ingest_problem.send_replace(problem.clone()), problem) {
+            (old, Some(problem)) if old.as_ref() != Some(&problem) => tracing::warn!(?problem, "not ingesting"),
+            (Some(_), None) => tracing::info!("ingesting"),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn count_ingested(&self, records: usize) {
+        self.ingested.fetch_add(records as u64, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,296 @@
+//! One Delta table, seen as a set of Parquet files that commits change atomically.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use arrow::datatypes::{DataType, SchemaRef};
+use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
+use deltalake_core::kernel::{self, Action, Add, Remove, StructField};
+use deltalake_core::logstore::{StorageConfig, default_logstore};
+use deltalake_core::operations::vacuum::VacuumMode;
+use deltalake_core::protocol::{DeltaOperation, SaveMode, checkpoints};
+use deltalake_core::{DeltaTable, DeltaTableError, TableProperty};
+use object_store::ObjectStoreExt;
+use object_store::prefix::PrefixStore;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+
+use super::new_file::{Encoded, FULL_FILE_BYTES, NewFile};
+use super::{Bounds, Store};
+use mountwatch_episodes::time;
+
+/// A file that a commit removed stays this long, for queries that began before.
+const READER_GRACE: chrono::Duration = chrono::Duration::minutes(30);
+/// A file that no commit names stays this long, in case its writer is only stalled.
+const ORPHAN_GRACE: chrono::Duration = chrono::Duration::days(1);
+/// Files of like size are merged this many at a time, so each row is rewritten only a few times.
+const MERGE_WIDTH: usize = 8;
+const BATCH_ROWS: usize = 512;
+
+#[derive(Clone, Debug)]
+pub struct StoredFile {
+    pub url: url::Url,
+    pub bytes: u64,
+    pub bounds: Arc<Bounds>,
+}
+
+pub(super) struct Delta {
+    table: DeltaTable,
+    /// Without the partition columns, as in the files.
+    schema: SchemaRef,
+}
+
+/// How a commit relates to others.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Commit {
+    /// Depends on nothing, and is retried if another commit comes first.
+    Shared,
+    /// Moves rows between files without changing them.
+    Compaction,
+    /// Fails if anyone else has committed since this table was read.
+    Exclusive,
+}
+
+impl Delta {
+    /// `None` if the table does not exist.
+    pub(super) async fn open(store: &Store, name: &str, schema: SchemaRef) -> Result<Option<Self>> {
+        if store.local_folder(name).is_some_and(|folder| !folder.exists()) {
+            return Ok(None);
+        }
+        let mut table = Self::unloaded(store, name)?;
+        match table.load().await {
+            Ok(()) => Ok(Some(Self { table, schema })),
+            Err(DeltaTableError::NotATable(_)) => Ok(None),
+            Err(error) => Err(error).with_context(|| format!("cannot read {}", table.table_url())),
+        }
+    }
+
+    fn unloaded(store: &Store, name: &str) -> Result<DeltaTable> {
+        let prefixed = Arc::new(PrefixStore::new(store.objects.clone(), store.path(name)?));
+        let url = store.url.join(&format!("{name}/"))?;
+        Ok(DeltaTable::new(default_logstore(prefixed, store.objects.clone(), &url, &StorageConfig::default())))
+    }
+
+    /// A table of an earlier release gains the columns that it lacks.
+    pub(super) async fn open_or_create(
+        store: &Store,
+        name: &str,
+        schema: SchemaRef,
+        partitions: &[&str],
+    ) -> Result<Self> {
+        let columns =
+            schema.fields().iter().map(|field| StructField::nullable(field.name(), delta_type(field.data_type())));
+        if let Some(mut delta) = Self::open(store, name, schema.clone()).await? {
+            let stored = delta.table.snapshot()?.schema();
+            let new: Vec<_> = columns.filter(|column| stored.field(column.name()).is_none()).collect();
+            if !new.is_empty() {
+                let widened = delta.table.add_columns().with_fields(new).await;
+                delta.table = widened.with_context(|| format!("cannot add columns to the table {name}"))?;
+            }
+            return Ok(delta);
+        }
+        store.local_folder(name).map(std::fs::create_dir_all).transpose()?;
+        let created = Self::unloaded(store, name)?
+            .create()
+            .with_table_name(name)
+            .with_columns(
+                columns.chain(partitions.iter().map(|name| StructField::nullable(*name, kernel::DataType::STRING))),
+            )
+            .with_partition_columns(partitions.iter().copied())
+            // Left on, every commit would list the whole log; `clean` does it instead.
+            .with_configuration_property(TableProperty::EnableExpiredLogCleanup, Some("false"))
+            .with_configuration_property(TableProperty::CheckpointInterval, Some("20"))
+            .with_configuration_property(TableProperty::LogRetentionDuration, Some("interval 2 hours"))
+            .with_configuration_property(TableProperty::DeletedFileRetentionDuration, Some("interval 2 hours"))
+            .with_commit_properties(CommitProperties::default().with_max_retries(0))
+            .await;
+        // Another process may have created it first, and then its table is the one.
+        match (Self::open(store, name, schema).await?, created) {
+            (Some(delta), _) => Ok(delta),
+            (None, created) => {
+                Err(created.err().context("it vanished")?).with_context(|| format!("cannot create the table {name}"))
+            }
+        }
+    }
+
+    pub(super) fn id(&self) -> Result<String> {
+        Ok(self.table.snapshot()?.metadata().id().to_owned())
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.table.version().unwrap_or(0)
+    }
+
+    pub(super) async fn refresh(&mut self) -> Result<()> {
+        Ok(self.table.update_state().await?)
+    }
+
+    pub(super) fn files(&self) -> Result<Vec<Add>> {
+        let described = |file: kernel::LogicalFileView| Add {
+            path: file.path().into_owned(),
+            partition_values: file.partition_values_map(),
+            size: file.size(),
+            stats: file.stats(),
+            ..Add::default()
+        };
+        let mut files: Vec<_> = self.table.snapshot()?.log_data().iter().map(described).collect();
+        files.sort_by(|one, other| one.path.cmp(&other.path));
+        Ok(files)
+    }
+
+    pub(super) fn for_queries(&self, files: &[Add]) -> Result<Vec<StoredFile>> {
+        let stored = |file: &Add| {
+            let bounds = Arc::new(file.stats.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default());
+            Ok(StoredFile { url: self.table.table_url().join(&file.path)?, bytes: file.size as u64, bounds })
+        };
+        files.iter().map(stored).collect()
+    }
+
+    /// The files of new rows in the commits after `version`.
+    pub(super) async fn added_since(&self, version: u64) -> Result<Vec<Add>> {
+        let mut added = Vec::new();
+        for next in version + 1..=self.version() {
+            let entry = self
+                .table
+                .log_store()
+                .read_commit_entry(next)
+                .await?
+                .context("the log has been cleaned past this reader")?;
+            let actions = deltalake_core::logstore::get_actions(next, &entry)?.into_iter();
+            added.extend(
+                actions
+                    .filter_map(|action| if let Action::Add(add) = action { Some(add) } else { None })
+                    .filter(|add| add.data_change),
+            );
+        }
+        Ok(added)
+    }
+
+    /// The named columns, or all if none is named.
+    pub(super) async fn read(&self, file: &Add, columns: &[&str]) -> Result<ParquetRecordBatchReader> {
+        let read = async {
+            let bytes = self.table.object_store().get(&file.path.as_str().into()).await?.bytes().await?;
+            let reader = ParquetRecordBatchReaderBuilder::try_new(bytes)?.with_batch_size(BATCH_ROWS);
+            let projection = match columns {
+                [] => ProjectionMask::all(),
+                _ => ProjectionMask::columns(reader.parquet_schema(), columns.iter().copied()),
+            };
+            anyhow::Ok(reader.with_projection(projection).build()?)
+        };
+        read.await.with_context(|| format!("cannot read {}{}", self.table.table_url(), file.path))
+    }
+
+    pub(super) fn new_file(&self) -> Result<NewFile> {
+        NewFile::new(self.schema.clone())
+    }
+
+    /// Uploads the file under a new name that begins with `prefix`. It counts once a commit names it.
+    pub(super) async fn put(&self, Encoded { bytes, statistics }: Encoded, prefix: String) -> Result<Add> {
+        let path = format!("{prefix}-{}.parquet", uuid::Uuid::new_v4().simple());
+        let folders = path.split('/').filter_map(|folder| folder.split_once('='));
+        let partition_values: HashMap<_, _> =
+            folders.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).collect();
+        let (size, stats) = (bytes.len() as i64, Some(statistics));
+        let written = self.table.object_store().put(&path.as_str().into(), bytes.into()).await;
+        written.with_context(|| format!("cannot write to {}", self.table.table_url()))?;
+        Ok(Add { path, partition_values, size, stats, modification_time: time::now() / 1000, ..Add::default() })
+    }
+
+    pub(super) async fn put_unless_empty(&self, file: NewFile, prefix: &str) -> Result<Option<Add>> {
+        let Some(encoded) = file.finish()? else { return Ok(None) };
+        self.put(encoded, prefix.to_owned()).await.map(Some)
+    }
+
+    pub(super) async fn commit(&mut self, added: Vec<Add>, removed: Vec<Add>, kind: Commit) -> Result<()> {
+        if added.is_empty() && removed.is_empty() {
+            return Ok(());
+        }
+        let data_change = kind != Commit::Compaction;
+        let operation = match kind {
+            Commit::Compaction => DeltaOperation::Optimize { predicate: None, target_size: FULL_FILE_BYTES },
+            _ if removed.is_empty() => {
+                DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None }
+            }
+            _ => DeltaOperation::Update { predicate: None },
+        };
+        let remove = |Add { path, partition_values, size, .. }| Remove {
+            path,
+            data_change,
+            deletion_timestamp: Some(time::now() / 1000),
+            extended_file_metadata: Some(true),
+            partition_values: Some(partition_values),
+            size: Some(size),
+            ..Remove::default()
+        };
+        let actions = removed
+            .into_iter()
+            .map(remove)
+            .map(Action::Remove)
+            .chain(added.into_iter().map(|add| Action::Add(Add { data_change, ..add })));
+        let properties = CommitProperties::default().with_max_retries(if kind == Commit::Exclusive { 0 } else { 15 });
+        let committed = CommitBuilder::from(properties)
+            .with_actions(actions.collect())
+            // Otherwise an append is taken to have read every file, and a retention delete aborts it.
+            .with_read_files(Vec::new())
+            .build(Some(self.table.snapshot()?), self.table.log_store(), operation)
+            .await;
+        self.table.state =
+            Some(committed.with_context(|| format!("cannot commit to {}", self.table.table_url()))?.snapshot());
+        Ok(())
+    }
+
+    /// Sets of small files that are worth merging. Files of different `family` are never in one set.
+    pub(super) fn mergeable<'f>(files: &'f [Add], family: impl Fn(&'f Add) -> Option<&'f str>) -> Vec<Vec<Add>> {
+        let mut classes: BTreeMap<_, Vec<Add>> = BTreeMap::new();
+        for file in files.iter().filter(|file| file.size < FULL_FILE_BYTES / 2) {
+            let size_class = (file.size / 32_768).max(1).ilog(MERGE_WIDTH as i64);
+            family(file)
+                .into_iter()
+                .for_each(|family| classes.entry((family, size_class)).or_default().push(file.clone()));
+        }
+        let sets = classes.values().flat_map(|files| files.chunks(4 * MERGE_WIDTH));
+        sets.filter(|files| files.len() >= MERGE_WIDTH).map(<[Add]>::to_vec).collect()
+    }
+
+    pub(super) async fn merge(&self, files: &[Add], prefix: &str) -> Result<Option<Add>> {
+        let mut merged = self.new_file()?;
+        for file in files {
+            self.read(file, &[]).await?.try_for_each(|batch| merged.write(&batch?))?;
+        }
+        self.put_unless_empty(merged, prefix).await
+    }
+
+    /// Deletes files and log entries that no reader or writer can still need.
+    pub(super) async fn clean(&mut self) -> Result<()> {
+        for (mode, grace) in [(VacuumMode::Lite, READER_GRACE), (VacuumMode::Full, ORPHAN_GRACE)] {
+            let vacuum = self
+                .table
+                .clone()
+                .vacuum()
+                .with_mode(mode)
+                .with_retention_period(grace)
+                .with_enforce_retention_duration(false);
+            // Deleting them here keeps the table's version, which an exclusive writer relies on, unchanged.
+            for path in vacuum.with_dry_run(true).await?.1.files_deleted {
+                match self.table.object_store().delete(&path.into()).await {
+                    Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+        }
+        checkpoints::cleanup_metadata(&self.table, None).await?;
+        Ok(())
+    }
+}
+
+fn delta_type(arrow: &DataType) -> kernel::DataType {
+    match arrow {
+        DataType::Int64 => kernel::DataType::LONG,
+        DataType::Float64 => kernel::DataType::DOUBLE,
+        DataType::Boolean => kernel::DataType::BOOLEAN,
+        DataType::Timestamp(..) => kernel::DataType::TIMESTAMP,
+        DataType::Binary => kernel::DataType::BINARY,
+        _ => kernel::DataType::STRING,
+    }
+}

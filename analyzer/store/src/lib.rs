@@ -1,0 +1,137 @@
+//! The store: Delta tables in a folder or on an object store.
+//!
+//! `records` is the truth, and any number of ingesters append to it. The other tables are derived
+//! from it by one evaluator. `docs/operations.md` describes the format.
+
+mod delta;
+mod derived;
+mod frozen;
+mod new_file;
+mod record_rows;
+mod records;
+mod statistics;
+mod synced;
+mod table_writer;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use self::delta::StoredFile;
+pub use self::derived::{Derived, Files};
+pub use self::record_rows::RecordRows;
+pub use self::records::Records;
+pub use self::statistics::Bounds;
+
+/// Raised whenever an older release could misread what a newer one writes.
+const FORMAT: u32 = 1;
+const MARKER: &str = "mountwatch.json";
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format: u32,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    /// Ends with a slash.
+    url: Url,
+    /// Rooted at the bucket or file system, not at `url`.
+    objects: Arc<dyn ObjectStore>,
+}
+
+impl Store {
+    /// Opens an existing store.
+    pub async fn open(location: &str) -> Result<Self> {
+        let store = Self::at(location, false).with_context(|| format!("cannot open the store {location}"))?;
+        ensure!(store.check_format().await?, "{location} is not a mountwatch store: it has no {MARKER}");
+        Ok(store)
+    }
+
+    pub async fn open_or_create(location: &str) -> Result<Self> {
+        let store = Self::at(location, true).with_context(|| format!("cannot create the store {location}"))?;
+        if !store.check_format().await? {
+            let marker = serde_json::to_vec(&Marker { format: FORMAT })?;
+            match store.objects.put_opts(&store.path(MARKER)?, marker.into(), PutMode::Create.into()).await {
+                Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error).with_context(|| format!("cannot create the store {location}")),
+            }
+        }
+        Ok(store)
+    }
+
+    fn at(location: &str, create: bool) -> Result<Self> {
+        let url = location.contains("://").then(|| Url::parse(location)).transpose()?;
+        let folder = match url {
+            Some(url) if url.scheme() != "file" => return Self::remote(url),
+            Some(url) => url.to_file_path().ok().context("not a local path")?,
+            None => location.into(),
+        };
+        if create {
+            std::fs::create_dir_all(&folder)?;
+        }
+        let url = Url::from_directory_path(folder.canonicalize()?).ok().context("not a local path")?;
+        Ok(Self { url, objects: Arc::new(synced::SyncedFolder::default()) })
+    }
+
+    /// Credentials and endpoints come from each cloud's usual environment variables.
+    fn remote(mut url: Url) -> Result<Self> {
+        // The object stores' HTTP client cannot choose between the two providers that are linked in.
+        rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
+        let objects: Arc<dyn ObjectStore> = match url.scheme() {
+            "s3" | "s3a" => Arc::new(object_store::aws::AmazonS3Builder::from_env().with_url(url.as_str()).build()?),
+            "az" | "abfs" | "abfss" => {
+                Arc::new(object_store::azure::MicrosoftAzureBuilder::from_env().with_url(url.as_str()).build()?)
+            }
+            "gs" => Arc::new(object_store::gcp::GoogleCloudStorageBuilder::from_env().with_url(url.as_str()).build()?),
+            other => bail!("{other}:// is not supported; use a folder, s3://, az:// or gs://"),
+        };
+        url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+        Ok(Self { url, objects })
+    }
+
+    /// Whether there is a store here.
+    async fn check_format(&self) -> Result<bool> {
+        let Some(Marker { format }) = self.read_json(MARKER).await? else { return Ok(false) };
+        ensure!(
+            format <= FORMAT,
+            "{} has format {format}, and this release reads up to {FORMAT}; upgrade mountwatch",
+            self.url
+        );
+        Ok(true)
+    }
+
+    /// Delta refuses a local path that does not exist, where an object store has no folders to miss.
+    fn local_folder(&self, name: &str) -> Option<std::path::PathBuf> {
+        (self.url.scheme() == "file").then(|| self.url.join(name).ok()?.to_file_path().ok())?
+    }
+
+    fn path(&self, name: &str) -> Result<Path> {
+        Ok(Path::from_url_path(self.url.join(name)?.path())?)
+    }
+
+    pub async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let read = async {
+            match self.objects.get(&self.path(name)?).await {
+                Err(object_store::Error::NotFound { .. }) => anyhow::Ok(None),
+                found => Ok(Some(serde_json::from_slice(&found?.bytes().await?)?)),
+            }
+        };
+        read.await.with_context(|| format!("cannot read {}{name}", self.url))
+    }
+
+    pub async fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let written = self.objects.put(&self.path(name)?, serde_json::to_vec(value)?.into()).await;
+        written.map(drop).with_context(|| format!("cannot write {}{name}", self.url))
+    }
+
+    /// What a query engine needs to read the tables' files.
+    pub fn objects(&self) -> (Url, Arc<dyn ObjectStore>) {
+        (self.url.clone(), self.objects.clone())
+    }
+}

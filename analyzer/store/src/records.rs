@@ -1,0 +1,148 @@
+//! The raw records, partitioned by the day of ingest and by kind.
+//!
+//! Each is kept as the protobuf that arrived, so that fields which only a newer collector knows survive.
+
+use anyhow::{Context, Result};
+use arrow::array::AsArray;
+use deltalake_core::kernel::Add;
+use futures::future::try_join_all;
+use rayon::prelude::*;
+
+use super::Store;
+use super::delta::{Commit, Delta};
+use super::new_file::Encoded;
+use super::record_rows::{RecordFiles, schema};
+use mountwatch_episodes::FoldState;
+use mountwatch_episodes::time::{self, DAY};
+
+const TABLE: &str = "records";
+
+pub struct StoredRecords(Add);
+
+pub struct Records(Delta);
+
+impl Records {
+    pub async fn open(store: &Store) -> Result<Option<Self>> {
+        Ok(Delta::open(store, TABLE, schema()).await?.map(Self))
+    }
+
+    pub async fn open_or_create(store: &Store) -> Result<Self> {
+        Delta::open_or_create(store, TABLE, schema(), &["day", "kind"]).await.map(Self)
+    }
+
+    /// Differs for every store, even one made anew in the same place.
+    pub fn id(&self) -> Result<String> {
+        self.0.id()
+    }
+
+    pub fn version(&self) -> u64 {
+        self.0.version()
+    }
+
+    /// If this fails it may still have landed. Appending the same again is harmless.
+    pub async fn append(&mut self, files: &RecordFiles, ingested_at: i64) -> Result<()> {
+        let put = |(kind, file): &(&str, Encoded)| {
+            // Names begin with the time so that a replay reads in the order of arrival.
+            self.0.put(file.clone(), format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at)))
+        };
+        let added = try_join_all(files.0.iter().map(put).collect::<Vec<_>>()).await?;
+        self.0.refresh().await?;
+        self.0.commit(added, Vec::new(), Commit::Shared).await
+    }
+
+    /// Moves on to the newest version, and returns the files with records that `version` lacked.
+    pub async fn files_since(&mut self, version: Option<u64>) -> Result<Vec<StoredRecords>> {
+        self.0.refresh().await?;
+        let files = match version {
+            Some(version) => self.0.added_since(version).await?,
+            None => self.0.files()?,
+        };
+        Ok(files.into_iter().map(StoredRecords).collect())
+    }
+
+    /// Whether `version` has every record. An evaluation may be followed by one compaction, which adds none.
+    pub async fn are_all_in(&self, version: Option<u64>) -> bool {
+        let Some(version) = version.filter(|it| (*it..=it + 1).contains(&self.version())) else { return false };
+        self.0.added_since(version).await.is_ok_and(|added| added.is_empty())
+    }
+
+    pub fn bytes(&self) -> Result<i64> {
+        Ok(self.0.files()?.iter().map(|file| file.size).sum())
+    }
+
+    /// Adds the file's records to the fold's state, on all cores.
+    pub async fn read_into(&self, file: &StoredRecords, fold_state: &FoldState) -> Result<()> {
+        self.0.read(&file.0, &["cluster", "record"]).await?.par_bridge().try_for_each(|batch| {
+            let batch = batch?;
+            let clusters = batch.column(0).as_string_opt::<i32>().context("records.cluster is not text")?;
+            let encoded = batch.column(1).as_binary_opt::<i32>().context("records.record is not binary")?;
+            fold_state
+                .add(clusters.iter().zip(encoded).map(|(cluster, bytes)| (cluster.unwrap_or(""), bytes.unwrap_or(&[]))))
+        })
+    }
+
+    /// Merges small files. Only files in the version last read are touched, so the caller misses none.
+    pub async fn compact(&mut self) -> Result<()> {
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        for files in Delta::mergeable(&self.0.files()?, |file| Some(file.path.rsplit_once('/')?.0)) {
+            let prefix = files[0].path.rsplit_once('-').context("unexpected file name")?.0;
+            added.extend(self.0.merge(&files, prefix).await?);
+            removed.extend(files);
+        }
+        self.0.commit(added, removed, Commit::Compaction).await
+    }
+
+    fn ingested_before(&self, time: i64) -> Result<Vec<Add>> {
+        let first_kept = day_name(time);
+        let is_old = |file: &Add| {
+            file.partition_values.get("day").is_some_and(|day| day.as_ref().is_some_and(|day| *day < first_kept))
+        };
+        Ok(self.0.files()?.into_iter().filter(is_old).collect())
+    }
+
+    /// The start of the day that holds `time`, if any record was ingested before it.
+    pub fn expiry_for(&self, time: i64) -> Result<Option<i64>> {
+        Ok((!self.ingested_before(time)?.is_empty()).then_some(time / DAY * DAY))
+    }
+
+    pub async fn expire(&mut self, before: i64) -> Result<()> {
+        self.0.commit(Vec::new(), self.ingested_before(before)?, Commit::Shared).await
+    }
+
+    pub async fn clean(&mut self) -> Result<()> {
+        self.0.clean().await
+    }
+}
+
+fn day_name(time: i64) -> String {
+    time::timestamp(time).strftime("%F").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use mountwatch_proto::{LogLine, Record, record::Body};
+
+    use super::*;
+    use crate::RecordRows;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_compaction_is_not_taken_for_new_records() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let mut records = Records::open_or_create(&store).await.unwrap();
+        let mut rows = RecordRows::default();
+        rows.push("eu", &Record::new(1, Body::Log(LogLine::default())));
+        let files = rows.finish().unwrap();
+        for _ in 0..8 {
+            records.append(&files, DAY).await.unwrap();
+        }
+        let evaluated = records.version();
+        assert!(records.are_all_in(Some(evaluated)).await);
+        assert!(!records.are_all_in(Some(evaluated - 1)).await && !records.are_all_in(None).await);
+
+        records.compact().await.unwrap();
+        assert!(records.version() > evaluated && records.are_all_in(Some(evaluated)).await);
+        records.append(&files, DAY).await.unwrap();
+        assert!(!records.are_all_in(Some(evaluated)).await);
+    }
+}

@@ -1,0 +1,224 @@
+//! The fields that mountwatch reads, for all kinds at once: items of a raw API list name no kind.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Event,
+    Node,
+    Pod,
+    Volume,
+    Claim,
+    Attachment,
+    CsiNode,
+}
+
+impl Kind {
+    /// Objects come before the events that refer to them.
+    pub const ALL: [Self; 7] =
+        [Self::Node, Self::CsiNode, Self::Volume, Self::Claim, Self::Attachment, Self::Pod, Self::Event];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Event => "Event",
+            Self::Node => "Node",
+            Self::Pod => "Pod",
+            Self::Volume => "PersistentVolume",
+            Self::Claim => "PersistentVolumeClaim",
+            Self::Attachment => "VolumeAttachment",
+            Self::CsiNode => "CSINode",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// Declares structs whose every field may be absent or null.
+macro_rules! optional_fields {
+    ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
+        #[derive(Debug, Default, Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name { $($(#[$attribute])* pub(crate) $field: Option<$type>,)* }
+    )*};
+}
+
+optional_fields! {
+    Manifest {
+        kind: String,
+        metadata: Metadata,
+        spec: Spec,
+        status: Status,
+        r#type: String,
+        // A watch stream wraps each object.
+        object: Box<Manifest>,
+        #[serde(alias = "regarding")] involved_object: ObjectReference,
+        reason: String,
+        #[serde(alias = "note")] message: String,
+        #[serde(alias = "deprecatedSource")] source: EventSource,
+        #[serde(alias = "reportingController")] reporting_component: String,
+        reporting_instance: String,
+        #[serde(alias = "deprecatedCount")] count: u32,
+        #[serde(alias = "deprecatedFirstTimestamp")] first_timestamp: Timestamp,
+        #[serde(alias = "deprecatedLastTimestamp")] last_timestamp: Timestamp,
+        event_time: Timestamp,
+        series: Series,
+    }
+    Metadata {
+        name: String,
+        namespace: String,
+        uid: String,
+        resource_version: String,
+        creation_timestamp: Timestamp,
+        deletion_timestamp: Timestamp,
+        deletion_grace_period_seconds: i32,
+        labels: BTreeMap<String, String>,
+        annotations: Annotations,
+        owner_references: Vec<ObjectReference>,
+        managed_fields: Vec<Write>,
+    }
+    Write { time: Timestamp, }
+    Annotations {
+        #[serde(rename = "volume.kubernetes.io/storage-provisioner")] provisioner: String,
+        #[serde(rename = "volume.beta.kubernetes.io/storage-provisioner")] beta_provisioner: String,
+        #[serde(rename = "pv.kubernetes.io/migrated-to")] migrated_to: String,
+    }
+    ObjectReference { kind: String, namespace: String, name: String, uid: String, }
+    EventSource { component: String, host: String, }
+    Series { count: u32, last_observed_time: Timestamp, }
+    Status {
+        phase: String,
+        node_info: NodeInfo,
+        conditions: Vec<Condition>,
+        start_time: Timestamp,
+        container_statuses: Vec<ContainerStatus>,
+        init_container_statuses: Vec<ContainerStatus>,
+        last_phase_transition_time: Timestamp,
+        attached: bool,
+        attach_error: VolumeError,
+        detach_error: VolumeError,
+    }
+    NodeInfo { kubelet_version: String, os_image: String, kernel_version: String, container_runtime_version: String, }
+    Condition { r#type: String, status: String, last_transition_time: Timestamp, last_heartbeat_time: Timestamp, }
+    ContainerStatus { restart_count: u32, state: ContainerState, }
+    ContainerState { waiting: Waiting, running: Started, terminated: Started, }
+    Taint { key: String, }
+    Waiting { reason: String, }
+    Started { started_at: Timestamp, }
+    VolumeError { time: Timestamp, message: String, }
+    Container { image: String, args: Vec<String>, env: Vec<EnvVar>, }
+    EnvVar { value: String, }
+    Resources { requests: Storage, }
+    Storage { storage: Value, }
+    AttachmentSource { persistent_volume_name: String, inline_volume_spec: Value, }
+    NodeAffinity { required: NodeSelector, }
+    NodeSelector { node_selector_terms: Vec<SelectorTerm>, }
+    SelectorTerm { match_expressions: Vec<Requirement>, }
+    Requirement { key: String, values: Vec<String>, }
+    CsiNodeDriver { name: String, allocatable: Allocatable, }
+    Allocatable { count: u32, }
+    VolumeSource {
+        driver: String,
+        #[serde(alias = "volumeID", alias = "pdName", alias = "diskURI", alias = "volumePath")] volume_handle: String,
+    }
+    Spec {
+        node_name: String,
+        taints: Vec<Taint>,
+        access_modes: Vec<String>,
+        containers: Vec<Container>,
+        volumes: Vec<Map<String, Value>>,
+        storage_class_name: String,
+        volume_name: String,
+        resources: Resources,
+        capacity: Storage,
+        claim_ref: ObjectReference,
+        node_affinity: NodeAffinity,
+        attacher: String,
+        source: AttachmentSource,
+        drivers: Vec<CsiNodeDriver>,
+        csi: VolumeSource,
+        aws_elastic_block_store: VolumeSource,
+        gce_persistent_disk: VolumeSource,
+        azure_disk: VolumeSource,
+        cinder: VolumeSource,
+        vsphere_volume: VolumeSource,
+        portworx_volume: VolumeSource,
+        azure_file: IgnoredAny,
+        nfs: IgnoredAny,
+        iscsi: IgnoredAny,
+        fc: IgnoredAny,
+        rbd: IgnoredAny,
+        cephfs: IgnoredAny,
+        glusterfs: IgnoredAny,
+        local: IgnoredAny,
+        host_path: IgnoredAny,
+    }
+}
+
+pub(super) fn micros(time: Option<Timestamp>) -> Option<i64> {
+    time.map(|time| time.as_microsecond())
+}
+
+impl Metadata {
+    /// When the object was last written. kubectl hides this unless asked for the managed fields.
+    pub(super) fn written_at(&self) -> Option<Timestamp> {
+        self.managed_fields.iter().flatten().filter_map(|write| write.time).max()
+    }
+
+    /// `deletionTimestamp` is the end of the grace period, and so may lie in the future.
+    pub(super) fn deletion_requested(&self) -> Option<i64> {
+        let grace = i64::from(self.deletion_grace_period_seconds.unwrap_or(0));
+        micros(self.deletion_timestamp).map(|deadline| deadline - grace * 1_000_000)
+    }
+}
+
+impl Status {
+    pub(super) fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().flatten().find(|it| it.r#type.as_deref() == Some(name))
+    }
+}
+
+impl Manifest {
+    pub(super) fn kind(&self) -> Option<Kind> {
+        if let Some(name) = &self.kind {
+            return Kind::named(name);
+        }
+        let in_spec = |has: fn(&Spec) -> bool| self.spec.as_ref().is_some_and(has);
+        [
+            (self.involved_object.is_some(), Kind::Event),
+            (self.status.as_ref().is_some_and(|status| status.node_info.is_some()), Kind::Node),
+            (in_spec(|spec| spec.containers.is_some()), Kind::Pod),
+            (in_spec(|spec| spec.attacher.is_some()), Kind::Attachment),
+            (in_spec(|spec| spec.capacity.is_some()), Kind::Volume),
+            (in_spec(|spec| spec.resources.is_some()), Kind::Claim),
+            (in_spec(|spec| spec.drivers.is_some()), Kind::CsiNode),
+        ]
+        .into_iter()
+        .find_map(|(fits, kind)| fits.then_some(kind))
+    }
+
+    /// A file does not say when it was saved; the state held at least at the newest time in it.
+    pub(super) fn newest_time(&self) -> Option<i64> {
+        let meta = self.metadata.as_ref()?;
+        let in_status = self.status.iter().flat_map(|status| {
+            let conditions = status.conditions.iter().flatten();
+            let errors = [&status.attach_error, &status.detach_error].into_iter().flatten();
+            conditions
+                .flat_map(|condition| [condition.last_transition_time, condition.last_heartbeat_time])
+                .chain(errors.map(|error| error.time))
+                .chain([status.start_time, status.last_phase_transition_time])
+        });
+        in_status
+            .chain([meta.creation_timestamp, meta.written_at()])
+            .map(micros)
+            .chain([meta.deletion_requested()])
+            .max()
+            .flatten()
+    }
+}

@@ -1,0 +1,63 @@
+//! Reduces Kubernetes API objects to records, whether they come from a file, a watch or OTLP.
+
+mod event;
+mod manifest;
+mod node;
+mod pod;
+mod storage;
+
+use mountwatch_proto::{Object, Record, object::State, record::Body};
+
+pub use self::event::shipped_event;
+use self::manifest::micros;
+pub use self::manifest::{Kind, Manifest};
+pub(crate) use self::node::{node_labels, node_taints};
+pub use self::storage::parse_quantity;
+pub(crate) use self::storage::{is_multi_node, zones_in};
+
+impl Manifest {
+    /// `None` for other kinds, filtered events and manifests that no API server has seen.
+    pub fn into_record(mut self) -> Option<Record> {
+        if let Some(inner) = self.object.take() {
+            let deleted = self.r#type.as_deref() == Some("DELETED");
+            let is_timed_change = matches!(self.r#type.as_deref(), Some("MODIFIED" | "DELETED"))
+                && inner.metadata.as_ref().is_some_and(|meta| meta.written_at().is_some());
+            let mut record = inner.into_record()?;
+            if let Some(Body::Object(object)) = &mut record.body {
+                (object.deleted, object.watched) = (deleted, is_timed_change);
+            }
+            return Some(record);
+        }
+        let kind = self.kind()?;
+        self.into_record_of(kind)
+    }
+
+    pub(crate) fn into_record_of(self, kind: Kind) -> Option<Record> {
+        if kind == Kind::Event {
+            return event::record(self);
+        }
+        let time = self.newest_time()?;
+        let Manifest { metadata, spec, status, .. } = self;
+        let (mut meta, spec, status) = (metadata?, spec.unwrap_or_default(), status.unwrap_or_default());
+        let state = match kind {
+            Kind::Node => State::Node(node::state(meta.labels.take().unwrap_or_default(), spec, status)),
+            Kind::Pod => State::Pod(pod::state(&meta, spec, status)),
+            Kind::Volume => State::Volume(storage::volume(&meta, spec, status)),
+            Kind::Claim => State::Claim(storage::claim(&meta, spec, status)),
+            Kind::Attachment => State::Attachment(storage::attachment(spec, status)),
+            Kind::CsiNode => State::CsiNode(storage::csi_node(spec)),
+            Kind::Event => return None,
+        };
+        let object = Object {
+            deleting_micros: meta.deletion_requested(),
+            namespace: meta.namespace.unwrap_or_default(),
+            name: meta.name?,
+            uid: meta.uid.unwrap_or_default(),
+            resource_version: meta.resource_version.and_then(|version| version.parse().ok()).unwrap_or(0),
+            created_micros: micros(meta.creation_timestamp),
+            state: Some(state),
+            ..Object::default()
+        };
+        Some(Record::new(time, Body::Object(object)))
+    }
+}

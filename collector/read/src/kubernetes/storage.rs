@@ -1,0 +1,123 @@
+//! Volumes, claims, attachments and CSI nodes.
+
+use mountwatch_proto::{Attachment, AttachmentError, Claim, CsiNode, Volume};
+use serde_json::Value;
+
+use super::manifest::{Metadata, Spec, Status, Storage, VolumeError, micros};
+use crate::redact;
+
+pub(super) fn volume(meta: &Metadata, spec: Spec, status: Status) -> Volume {
+    let with_handle = [
+        ("csi", spec.csi),
+        ("awsElasticBlockStore", spec.aws_elastic_block_store),
+        ("gcePersistentDisk", spec.gce_persistent_disk),
+        ("azureDisk", spec.azure_disk),
+        ("cinder", spec.cinder),
+        ("vsphereVolume", spec.vsphere_volume),
+        ("portworxVolume", spec.portworx_volume),
+    ];
+    let without_handle = [
+        ("azureFile", spec.azure_file),
+        ("nfs", spec.nfs),
+        ("iscsi", spec.iscsi),
+        ("fc", spec.fc),
+        ("rbd", spec.rbd),
+        ("cephfs", spec.cephfs),
+        ("glusterfs", spec.glusterfs),
+        ("local", spec.local),
+        ("hostPath", spec.host_path),
+    ];
+    let (source, fields) = with_handle
+        .into_iter()
+        .chain(without_handle.map(|(name, present)| (name, present.map(|_| Default::default()))))
+        .find_map(|(name, fields)| Some((name, fields?)))
+        .unwrap_or_default();
+
+    let terms = spec.node_affinity.and_then(|affinity| affinity.required?.node_selector_terms).unwrap_or_default();
+    let required = terms.iter().flat_map(|term| term.match_expressions.iter().flatten()).flat_map(|requirement| {
+        requirement.values.iter().flatten().map(|value| (requirement.key.as_deref().unwrap_or(""), value.as_str()))
+    });
+    let labels = meta.labels.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
+    let claim = spec.claim_ref.unwrap_or_default();
+    Volume {
+        source: source.to_owned(),
+        driver: fields.driver.or_else(|| meta.annotations.as_ref()?.migrated_to.clone()).unwrap_or_default(),
+        handle: fields.volume_handle.unwrap_or_default(),
+        storage_class: spec.storage_class_name.unwrap_or_default(),
+        size_bytes: size(spec.capacity),
+        zones: zones_in(labels.chain(required)),
+        phase: status.phase.unwrap_or_default(),
+        claim_namespace: claim.namespace.unwrap_or_default(),
+        claim_name: claim.name.unwrap_or_default(),
+        claim_uid: claim.uid.unwrap_or_default(),
+        multi_node: spec.access_modes.iter().flatten().any(|mode| is_multi_node(mode)),
+    }
+}
+
+/// Of access modes as the API or kubectl writes them.
+pub(crate) fn is_multi_node(modes: &str) -> bool {
+    modes.split(',').any(|mode| ["ReadWriteMany", "ReadOnlyMany", "RWX", "ROX"].contains(&mode))
+}
+
+/// The zones among labels. A regional disk joins its zones with two underscores.
+pub(crate) fn zones_in<'a>(labels: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<String> {
+    let values = labels.filter(|(key, _)| key.ends_with("zone")).flat_map(|(_, value)| value.split("__"));
+    let zones: std::collections::BTreeSet<_> = values.filter(|zone| !zone.is_empty()).collect();
+    zones.into_iter().map(str::to_owned).collect()
+}
+
+pub(super) fn claim(meta: &Metadata, spec: Spec, status: Status) -> Claim {
+    let provisioner = meta.annotations.as_ref().and_then(|it| it.provisioner.clone().or(it.beta_provisioner.clone()));
+    Claim {
+        volume: spec.volume_name.unwrap_or_default(),
+        phase: status.phase.unwrap_or_default(),
+        storage_class: spec.storage_class_name.unwrap_or_default(),
+        size_bytes: size(spec.resources.and_then(|resources| resources.requests)),
+        provisioner: provisioner.unwrap_or_default(),
+    }
+}
+
+pub(super) fn attachment(spec: Spec, status: Status) -> Attachment {
+    let source = spec.source.unwrap_or_default();
+    let inline = || Some(source.inline_volume_spec.as_ref()?["csi"]["volumeHandle"].as_str()?.to_owned());
+    let error = |error: VolumeError| AttachmentError {
+        time_micros: micros(error.time),
+        message: redact::scrub(error.message.unwrap_or_default()),
+    };
+    Attachment {
+        driver: spec.attacher.unwrap_or_default(),
+        node: spec.node_name.unwrap_or_default(),
+        volume: source.persistent_volume_name.clone().or_else(inline).unwrap_or_default(),
+        attached: status.attached.unwrap_or(false),
+        attach_error: status.attach_error.map(error),
+        detach_error: status.detach_error.map(error),
+    }
+}
+
+pub(super) fn csi_node(spec: Spec) -> CsiNode {
+    let drivers = spec.drivers.into_iter().flatten();
+    let limits = drivers.filter_map(|it| Some((it.name?, it.allocatable.and_then(|most| most.count).unwrap_or(0))));
+    CsiNode { attach_limits: limits.collect() }
+}
+
+fn size(storage: Option<Storage>) -> Option<u64> {
+    match storage?.storage? {
+        Value::String(quantity) => parse_quantity(&quantity),
+        number => number.as_u64(),
+    }
+}
+
+/// Bytes in a Kubernetes quantity such as `20Gi` or `1.5T`.
+pub fn parse_quantity(quantity: &str) -> Option<u64> {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let power = |letter: &str| ["k", "M", "G", "T", "P", "E"].iter().position(|it| it.eq_ignore_ascii_case(letter));
+    let scale = match &quantity[number.len()..] {
+        "" => 1.0,
+        "m" => 1e-3,
+        unit => match unit.strip_suffix('i') {
+            Some(letter) => 1024f64.powi(power(letter)? as i32 + 1),
+            None => 1000f64.powi(power(unit)? as i32 + 1),
+        },
+    };
+    Some((number.parse::<f64>().ok()? * scale) as u64)
+}

@@ -1,0 +1,57 @@
+//! Tells a message's continuation lines from the prose that may follow it in a paste.
+
+const MAX_BYTES: usize = 256 * 1024;
+const CONTINUATIONS: [&str; 6] =
+    ["Mounting command:", "Mounting arguments:", "Output:", "output:", "status code:", "the following error"];
+
+/// A message that grows by lines. Lines that show no sign of belonging to it are held in doubt.
+pub(crate) struct Multiline {
+    text: String,
+    /// The length of the part that surely belongs.
+    certain: usize,
+    /// The length of the part before the first blank line that the message did not visibly outlast.
+    unbroken: usize,
+}
+
+impl Multiline {
+    pub fn new(first_line: &str) -> Self {
+        Self { text: first_line.to_owned(), certain: first_line.len(), unbroken: first_line.len() }
+    }
+
+    /// `vouched` says that a wrapper shows the line to come from the same writer.
+    pub fn push(&mut self, line: &str, vouched: bool) {
+        if self.text.len() + line.len() > MAX_BYTES {
+            return;
+        }
+        let content = line.trim();
+        let follows_directly = self.certain == self.text.len();
+        let only_blanks_between = self.text.len() - self.certain <= 2;
+        let is_open = self.text.ends_with([':', '{', ',', '<']) || self.text.contains('\n');
+        // What a command printed follows its exit status, and no sentence begins with a bracket or a quote.
+        let is_open =
+            is_open || content.starts_with(['"', '(', '[']) || (follows_directly && self.text.contains("exit status"));
+        let belongs = vouched
+            || (only_blanks_between && CONTINUATIONS.iter().any(|start| content.starts_with(start)))
+            || (follows_directly && (is_open || line.starts_with([' ', '\t'])));
+        let was_unbroken = self.unbroken == self.text.len();
+        self.text.push('\n');
+        self.text.push_str(line.trim_end());
+        if content.is_empty() {
+            return;
+        }
+        if belongs {
+            self.certain = self.text.len();
+        }
+        if belongs || was_unbroken {
+            self.unbroken = self.text.len();
+        }
+    }
+
+    /// Doubtful lines belong if the table or log goes on right after them.
+    pub(crate) fn finish(mut self, block_goes_on: bool) -> String {
+        let joined = block_goes_on && self.text.len() - self.unbroken <= 1;
+        self.text.truncate(if joined { self.unbroken } else { self.certain });
+        self.text.truncate(self.text.trim_end().len());
+        self.text
+    }
+}

@@ -1,0 +1,100 @@
+//! Undoes what terminals, web pages and tickets do to text.
+
+use std::borrow::Cow;
+
+use crate::logs;
+use crate::pattern::pattern;
+
+/// Removes colour codes, borders, quote marks and carriage returns, and restores plain quotes and spaces.
+pub fn clean(line: &str) -> Cow<'_, str> {
+    if is_plain(line) && !line.starts_with(['>', '|']) {
+        return line.into();
+    }
+    let line = line.trim_end_matches('\r').trim_start_matches("> ").trim_start_matches("│ ").trim_end_matches('│');
+    if let Some(cells) = line.strip_prefix("| ").and_then(|line| line.strip_suffix(" |")) {
+        return restore_characters(&cells.replace(" | ", "  ")).into_owned().into();
+    }
+    restore_characters(line)
+}
+
+fn is_plain(line: &str) -> bool {
+    line.is_ascii() && memchr::memchr2(0x1b, b'\r', line.as_bytes()).is_none()
+}
+
+fn restore_characters(line: &str) -> Cow<'_, str> {
+    if is_plain(line) {
+        return line.into();
+    }
+    let plain = pattern!(r"\x1b\[[0-9;?]*[A-Za-z]").replace_all(line, "");
+    let restored = plain.chars().filter_map(|character| match character {
+        '“' | '”' | '„' => Some('"'),
+        '‘' | '’' => Some('\''),
+        '\u{a0}' | '\u{202f}' => Some(' '),
+        '\r' | '\u{feff}' | '\u{200b}' => None,
+        other => Some(other),
+    });
+    restored.collect::<String>().into()
+}
+
+/// The openings of Kubernetes' own messages, by which one is known without a header.
+fn message_opening() -> &'static regex::Regex {
+    pattern!(
+        r#"Operation for "|(?:MountVolume|AttachVolume|DetachVolume|UnmountVolume|MapVolume)\.[A-Za-z]+ (?:check )?(?:failed|succeeded) (?:for|while) |Multi-Attach error for |Waiting for detach for |Unable to (?:attach or )?mount volumes(?: for pod|:)|Error syncing pod[ ,]|[Ff]ailed to provision volume with |[Tt]imeout expired waiting for volumes to "#
+    )
+}
+
+/// A message that someone quoted without its header or table row.
+pub(super) fn quoted_message(line: &str) -> Option<&str> {
+    message_opening().find(line).map(|opening| line[opening.start()..].trim_end_matches('`'))
+}
+
+pub(super) fn is_prompt(line: &str) -> bool {
+    line.starts_with("```")
+        || pattern!(r"^(?:[^ ]*[$#%>❯] |PS [^>]*> |\[[^\]]*\][$#] )(?:kubectl|oc|k|journalctl) ").is_match(line)
+}
+
+/// Splits a line wherever a log line, an event row or a description begins in the middle of it. Nothing if none does.
+pub(super) fn split_run_together(line: &str) -> Vec<&str> {
+    let mut cuts = log_line_starts(line);
+    if !cuts.is_empty() {
+        // Prose that ran into a log line may quote a message of its own.
+        let introduced = pattern!(r#"(?:Error:|skipping:|\):|\]|'|") ?\\?"?$|="$|[0-9a-f]{12}\)?"?\)?: $"#);
+        let openings = message_opening().find_iter(line).map(|opening| opening.start());
+        cuts.extend(
+            openings.filter(|&at| !introduced.is_match(&line[line.floor_char_boundary(at.saturating_sub(24))..at])),
+        );
+    }
+    if logs::find_header(line) != Some(0) || !cuts.is_empty() {
+        cuts.extend(super::event_row::row_starts(line));
+        cuts.extend(pattern!(r"Name: +[^ ]+ +Namespace: ").find_iter(line).map(|found| found.start()));
+    }
+    if cuts.is_empty() {
+        return Vec::new();
+    }
+    cuts.push(line.len());
+    cuts.sort_unstable();
+    let mut from = 0;
+    let pieces = cuts.into_iter().map(|cut| &line[std::mem::replace(&mut from, cut)..cut]);
+    let pieces: Vec<_> = pieces.filter(|piece| !piece.trim().is_empty()).collect();
+    if pieces.len() <= 1 { Vec::new() } else { pieces }
+}
+
+/// Where log lines begin, with their syslog prefixes; nothing if the line is one whole log line.
+fn log_line_starts(line: &str) -> Vec<usize> {
+    const LONGEST_PREFIX: usize = 160;
+    let mut starts = Vec::new();
+    let mut from = 0;
+    while let Some(header) = logs::find_header(&line[from..]).map(|at| from + at) {
+        let before = &line[line.floor_char_boundary(header.saturating_sub(LONGEST_PREFIX)).max(from)..header];
+        let is_first = from == 0;
+        from = header + 1;
+        // A header right after a quote is another program's output inside this line's message.
+        let is_nested = before.ends_with(['"', '\'']) || before.ends_with("\\n") || before.ends_with("#012");
+        if is_nested || (is_first && (header < 24 || logs::starts_wrapped(line))) {
+            continue;
+        }
+        let syslog = pattern!(r"[A-Z][a-z]{2} +[0-9]{1,2} [0-9:.]{8,15} [^ ]+ [^ ]+: $").find(before);
+        starts.push(header - syslog.map_or(0, |prefix| prefix.len()));
+    }
+    starts
+}

@@ -1,0 +1,228 @@
+//! Reads text in which objects, tables, logs and prose may follow each other in any order.
+
+mod damage;
+mod describe;
+mod event_row;
+mod event_table;
+mod json;
+mod lines;
+mod object_table;
+mod skim;
+mod yaml;
+
+use std::io::{self, Read};
+
+pub use self::damage::clean;
+use self::describe::Descriptions;
+use self::event_table::EventTable;
+use self::json::JsonSplitter;
+use self::lines::{Line, MAX_LINE_BYTES, TakeLines};
+use self::object_table::ObjectTable;
+use self::yaml::YamlSplitter;
+use crate::clock::{Calendar, Draft};
+use crate::logs::{self, LogReader, Taken};
+
+/// What reading a stretch of text gave.
+#[derive(Default)]
+pub(crate) struct Found {
+    pub drafts: Vec<Draft>,
+    /// Line numbers, each with what is wrong there.
+    pub problems: Vec<(u64, String)>,
+    /// Objects, rows and log lines in a known format, whether or not they are about storage.
+    pub(crate) recognised: u64,
+}
+
+/// The block of lines that is being read, apart from logs, which [`LogReader`] tracks.
+#[derive(Default)]
+enum Block {
+    #[default]
+    None,
+    Json(JsonSplitter),
+    Yaml(YamlSplitter),
+    Events(Box<EventTable>),
+    Objects(ObjectTable),
+}
+
+struct TextReader<'a> {
+    block: Block,
+    log: LogReader,
+    descriptions: Descriptions,
+    found: Found,
+    /// What is left of a broken JSON object is not to be read as quoted messages.
+    in_broken_json: bool,
+    deliver: &'a mut dyn FnMut(&mut Found) -> io::Result<()>,
+}
+
+/// Hands on what is found as it goes, and returns the year and zone that the text first showed.
+pub fn read(
+    input: impl Read,
+    log: LogReader,
+    deliver: &mut dyn FnMut(&mut Found) -> io::Result<()>,
+) -> io::Result<Option<Calendar>> {
+    let mut reader = TextReader {
+        block: Block::None,
+        log,
+        descriptions: Descriptions::default(),
+        found: Found::default(),
+        in_broken_json: false,
+        deliver,
+    };
+    let outcome = lines::for_each(input, &mut reader);
+    // What came before a read error, such as the cut end of an archive, is still good.
+    reader.end_block();
+    reader.log.close(false, &mut reader.found.drafts);
+    reader.descriptions.flush(&mut reader.found);
+    (reader.deliver)(&mut reader.found)?;
+    outcome.map(|()| reader.log.clock.first_calendar)
+}
+
+impl TakeLines for TextReader<'_> {
+    fn line(&mut self, line: &Line) -> io::Result<()> {
+        self.read_line(line);
+        if self.found.drafts.len() + self.found.problems.len() >= 256 {
+            (self.deliver)(&mut self.found)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn skips_noise(&mut self, lines: u64) -> bool {
+        let skips = matches!(self.block, Block::None) && self.log.is_between_lines();
+        if skips {
+            self.found.recognised += lines;
+            self.log.close(true, &mut self.found.drafts);
+        }
+        skips
+    }
+}
+
+impl TextReader<'_> {
+    fn read_line(&mut self, line: &Line) {
+        if self.continue_document(line) {
+            return;
+        }
+        if !line.starts {
+            return;
+        }
+        let is_only_line = line.number == 1 && (line.following.is_empty() || !line.ends);
+        if is_only_line && line.bytes.trim_ascii().contains(&b'\r') {
+            let problem = r"lines end in a carriage return alone, so some may be lost; convert them with tr '\r' '\n'";
+            self.found.problems.push((line.number, problem.to_owned()));
+        }
+        // Several times as fast as `String::from_utf8_lossy`.
+        let (text, _) = encoding_rs::UTF_8.decode_without_bom_handling(line.bytes);
+        if json::starts_document(&text, line.following) && !logs::is_wrapped_json(&text) {
+            self.begin(Block::Json(JsonSplitter::default()));
+            self.continue_document(line);
+        } else if self.in_broken_json && text.trim_start().starts_with('"') {
+            // Reported once, with the line that the object began on.
+        } else if !line.ends {
+            self.found.problems.push((line.number, format!("line longer than {} MiB", MAX_LINE_BYTES >> 20)));
+        } else if let Some(indent) = yaml::starts_document(&text, line.following) {
+            self.begin(Block::Yaml(YamlSplitter::new(indent)));
+            self.continue_document(line);
+        } else if text.starts_with('{') {
+            self.piece(text.trim_end(), line.number);
+        } else {
+            let cleaned = clean(&text);
+            match &damage::split_run_together(&cleaned)[..] {
+                [] => self.piece(&cleaned, line.number),
+                pieces => pieces.iter().for_each(|piece| self.piece(piece, line.number)),
+            }
+        }
+    }
+
+    /// Offers the line to an open JSON or YAML document, and says whether it was taken.
+    fn continue_document(&mut self, line: &Line) -> bool {
+        let (taken, open) = match &mut self.block {
+            Block::Json(splitter) => (splitter.push(line, &mut self.found), splitter.is_open() || !line.ends),
+            Block::Yaml(splitter) => (splitter.push(line, &mut self.found), true),
+            _ => return false,
+        };
+        if !taken || !open {
+            self.end_block();
+        }
+        taken
+    }
+
+    /// One line, or one part of a line that lost its line breaks.
+    fn piece(&mut self, text: &str, number: u64) {
+        if !text.starts_with('{') && logs::find_header(text).is_none() && self.table_line(text) {
+            self.found.recognised += 1;
+            return;
+        }
+        let taken = self.log.line(text, &mut self.found.drafts).unwrap_or_else(|error| {
+            self.found.problems.push((number, format!("{error:#}")));
+            Taken::AsLog
+        });
+        if taken == Taken::AsLog {
+            self.found.recognised += 1;
+            return self.end_block();
+        }
+        if let Some(message) = damage::quoted_message(text) {
+            self.end_block();
+            self.found.recognised += 1;
+            return self.log.quoted_message(message, &mut self.found.drafts);
+        }
+        if describe::starts_description(text) || damage::is_prompt(text) {
+            self.begin(Block::None);
+        } else if let Block::Events(table) = &mut self.block {
+            table.continue_row(text);
+        }
+        self.descriptions.push(text, &mut self.found);
+    }
+
+    /// Takes a header or row of one of kubectl's tables.
+    fn table_line(&mut self, text: &str) -> bool {
+        if let Some(table) = ObjectTable::from_header(text) {
+            self.begin(Block::Objects(table));
+        } else if let Some(header) = event_row::parse_header(text) {
+            self.begin_events(header);
+        } else if let Some(row) = event_row::parse(text) {
+            if !matches!(self.block, Block::Events(_)) {
+                self.begin_events(event_row::Header::default());
+            }
+            if let Block::Events(table) = &mut self.block {
+                table.push(row, &mut self.found);
+                self.descriptions.clear();
+            }
+        } else if let Block::Objects(table) = &self.block {
+            match table.row(text) {
+                Some(draft) => self.found.drafts.push(draft),
+                None => {
+                    self.end_block();
+                    return false;
+                }
+            }
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn begin_events(&mut self, header: event_row::Header) {
+        let subject = self.descriptions.flush(&mut self.found).filter(|_| !header.names_objects);
+        self.begin(Block::Events(Box::new(EventTable::new(header, subject))));
+    }
+
+    fn begin(&mut self, block: Block) {
+        self.end_block();
+        self.log.close(false, &mut self.found.drafts);
+        self.block = block;
+    }
+
+    fn end_block(&mut self) {
+        match std::mem::take(&mut self.block) {
+            Block::Json(splitter) => {
+                self.in_broken_json = splitter.is_open();
+                splitter.finish(&mut self.found);
+            }
+            Block::Yaml(splitter) => splitter.finish(&mut self.found),
+            Block::Events(table) => table.finish(&mut self.found),
+            Block::Objects(_) | Block::None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,13 @@
+-- Each bad trial once for every component and every way in which it was bad. A failure's signature is a
+-- way of its own, so that a new kind of failure stands out even where failures are common.
+-- materialized:
+-- needs: step_rollout_trials
+SELECT t.*, CASE way WHEN 'signature' THEN concat('signature: ', signature) ELSE way END AS measure
+FROM (SELECT * FROM step_version_trials WHERE failed OR slow) t
+CROSS JOIN (VALUES ('stuck'), ('failed'), ('slow'), ('signature')) AS ways(way)
+WHERE CASE way
+  WHEN 'stuck' THEN stuck
+  WHEN 'failed' THEN failed
+  WHEN 'slow' THEN slow
+  ELSE failed AND cause NOT IN ('mount_timeout', 'not_attached')
+END

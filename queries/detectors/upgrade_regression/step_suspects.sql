@@ -1,0 +1,35 @@
+-- Versions that did worse than older ones, with the bad trials that say so.
+--
+-- 'side by side' is the test in step_hypotheses. 'before and after' is for a version that hardly ran
+-- beside an older one: it compares whole clusters over time, which anything else that changed can mislead.
+-- materialized:
+-- needs: step_bad_trials
+WITH side_by_side AS (
+  SELECT component, version_of, version, operation, driver, measure, evidence, 'side by side' AS basis
+  FROM step_hypotheses WHERE evidence >= needed
+), per_cluster AS (
+  SELECT component, version_of, version, operation, cluster, sum(total) AS total, sum(stuck) AS stuck,
+    sum(total) FILTER (WHERE old_total > 0) AS compared,
+    sum(sum(total)) OVER older_first - sum(total) AS old_total,
+    sum(sum(stuck)) OVER older_first - sum(stuck) AS old_stuck
+  FROM step_version_cells
+  GROUP BY component, version_of, version, position, operation, cluster
+  WINDOW older_first AS (PARTITION BY component, version_of, operation, cluster ORDER BY position)
+), before_and_after AS (
+  SELECT component, version_of, version, operation, CAST(NULL AS VARCHAR) AS driver, 'stuck' AS measure, 0.0 AS evidence, 'before and after' AS basis
+  FROM per_cluster
+  WHERE old_total > 0
+  GROUP BY component, version_of, version, operation
+  HAVING coalesce(sum(compared), 0) < least($upgrade_clear_trials, sum(total) / 4.0)
+    AND rate_low(sum(stuck), sum(total)) > greatest($hotspot_rate, $hotspot_ratio * rate_high(sum(old_stuck), sum(old_total)))
+), best AS (
+  SELECT * FROM (SELECT * FROM side_by_side UNION ALL SELECT * FROM before_and_after)
+  QUALIFY row_number() OVER (PARTITION BY component, version_of, version ORDER BY evidence DESC, length(measure), measure, operation, driver NULLS FIRST) = 1
+)
+SELECT s.component, s.version_of, s.version, s.operation, s.measure, s.evidence, s.basis,
+  concat_ws('|', s.component, s.version_of, s.version) AS suspect,
+  t.id, t.cluster, t.node, t.workload, t.zone, t.started_at, t.cause, t.evidence AS example
+FROM best s
+JOIN step_bad_trials t ON t.component = s.component AND t.version_of = s.version_of AND t.version = s.version
+  AND t.operation = s.operation AND t.measure = s.measure
+WHERE s.driver IS NULL OR s.driver = t.driver
