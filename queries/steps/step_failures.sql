@@ -14,6 +14,6 @@ FROM (
     CASE e.cause WHEN 'unknown' THEN e.signature END AS with_signature
   FROM step_episodes e
   LEFT JOIN causes c ON c.id = e.cause
-  WHERE (e.failures > 0 OR (e.state = 'pending' AND (e.stuck OR e.elapsed_seconds >= $storm_after OR e.holder_state = 'deleted')))
+  WHERE (e.failures > 0 OR (e.state = 'pending' AND (e.stuck OR e.elapsed_seconds >= $storm_after)))
     AND (e.last_seen_at >= $findings_from OR e.state IN ('failing', 'pending'))
 )

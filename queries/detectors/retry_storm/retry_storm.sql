@@ -2,13 +2,21 @@
 -- known by its length or breadth, not its rate. It ends when its volumes succeed or are given up; one
 -- that only goes quiet stays.
 -- needs: step_failures
-WITH open AS (
+WITH blocked AS (
+  -- A failure is as old as the wait that it prolongs, or that wait's storm would end before its own began.
+  SELECT cluster AS in_cluster_of, volume AS on_volume, root_cause AS behind, max(seconds) AS waited
+  FROM step_failures WHERE is_open AND root_cause <> cause GROUP BY cluster, volume, root_cause
+), chained AS (
+  SELECT f.* EXCLUDE (seconds), greatest(f.seconds, b.waited) AS seconds
+  FROM step_failures f LEFT JOIN blocked b ON b.in_cluster_of = f.cluster AND b.on_volume = f.volume AND b.behind = f.cause
+  WHERE f.is_open AND f.cause IS NOT NULL
+), open AS (
   SELECT *,
     operation IN ('attach', 'mount', 'unmount', 'detach') AND failures >= $tight_loop_tries + 4 * seconds / 122 AS is_tight
-  FROM step_failures f
-  WHERE is_open AND cause IS NOT NULL AND seconds >= $storm_wait
-    -- What is blocked by another failure is part of that one's storm.
-    AND root_cause = cause
+  FROM chained f
+  WHERE seconds >= $storm_wait
+    -- What is blocked by another failure is part of that one's storm, and likewise by a silent wait.
+    AND root_cause = cause AND NOT EXISTS (SELECT 1 FROM step_silent_waits s WHERE s.id = f.blocked_by)
     -- A driver's log line that names nothing can never be seen to succeed.
     AND (state = 'failing' OR coalesce(pod, claim, volume) IS NOT NULL)
     -- Without its spec, nothing says which claim a pod waits for.

@@ -44,9 +44,10 @@ pub(super) fn telling<'p, 'a>(
     let last = counted.iter().copied().max_by_key(|it| it.time)?;
     let progress = stages_passed(run, placed);
     let is_passed = |it: &Placed| {
-        progress
-            .iter()
-            .any(|&(passed, time)| it.classification.stage.is_some_and(|stage| stage <= passed) && it.time < time)
+        (run.is_past_failures && it.has_cause())
+            || progress
+                .iter()
+                .any(|&(passed, time)| it.classification.stage.is_some_and(|stage| stage <= passed) && it.time < time)
     };
     let is_superseded = |it: &Placed| {
         let (age, diagnosis) = (last.earliest() - it.time, it.classification.diagnosis.as_ref());

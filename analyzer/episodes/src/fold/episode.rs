@@ -5,22 +5,29 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::placing::Placed;
-use super::timeline::{End, Run, STUCK_AFTER};
+use super::timeline::{End, QUIET_AFTER, Run, STUCK_AFTER};
 use super::{Folded, cause};
 use crate::classify::{Depth, Diagnosis, MULTI_ATTACH, Operation, Outcome};
 use crate::hash::stable_id;
 use crate::identity::index::{ObjectIndex, driver_of};
 use crate::identity::objects::When;
+use crate::identity::pods::PodLife;
 use crate::rows::Episode;
 use crate::time::{HOUR, MINUTE};
 
-/// How long a failing operation can go unreported. The event spam filter lets one through every five minutes, the
-/// scheduler updates its events every thirty, and a wait for a holder has one event, which lasts an hour.
-fn quiet_after(run: &Run) -> i64 {
+/// How long a failing operation can go unreported. The scheduler updates its events every thirty minutes, and a wait
+/// for a holder has one event, which lasts an hour.
+fn quiet_after(run: &Run, last_seen: i64, objects: &ObjectIndex) -> i64 {
+    let has_started = |pod: &PodLife| pod.ready.is_some_and(|ready| ready.latest() < run.start);
     match run.key.operation {
         _ if run.wait.is_some() => HOUR,
         Operation::Schedule => 35 * MINUTE,
-        _ => 15 * MINUTE,
+        // A running pod's volumes are refreshed now and then, and nothing tells of a success. Backoff doubles, so a
+        // failure that goes on is repeated within as long as it has lasted.
+        Operation::Mount if objects.pod(run.key.pod).is_some_and(has_started) => {
+            (2 * (last_seen - run.start)).clamp(MINUTE, QUIET_AFTER)
+        }
+        _ => QUIET_AFTER,
     }
 }
 
@@ -34,7 +41,7 @@ pub(super) fn write<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
             episode.id = stable_id(&[&episode.id, &run.start.to_string()]);
         }
         diagnose(run, placed, objects, &mut episode);
-        judge(run, placed, objects.context.watermark, &mut episode, folded);
+        judge(run, placed, objects, &mut episode, folded);
         explain(run, placed, objects, &mut episode);
         folded.rows.episodes.push(episode);
     }
@@ -153,7 +160,8 @@ fn diagnose<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex, epi
 }
 
 /// How it went.
-fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, folded: &mut Folded) {
+fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode, folded: &mut Folded) {
+    let watermark = objects.context.watermark;
     let last_try = run
         .members
         .iter()
@@ -176,7 +184,7 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
     if let Some(End::Success(When::At(time))) = run.end.filter(|_| is_timed) {
         episode.duration_micros = Some((time - run.start).max(0));
     }
-    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run));
+    let (stuck_at, quiet_at) = (run.start + STUCK_AFTER, last_seen + quiet_after(run, last_seen, objects));
     let is_alive = run.is_awaited || watermark < quiet_at;
     episode.state = match (run.end, episode.failures > 0) {
         (Some(End::Success(_)), false) => "succeeded",
@@ -188,7 +196,7 @@ fn judge(run: &Run, placed: &[Placed], watermark: i64, episode: &mut Episode, fo
     };
     let unresolved_until = match run.end.map(End::when) {
         Some(When::At(time)) => time,
-        None if run.is_awaited || (is_alive && episode.failures > 0) => watermark,
+        None if run.is_awaited || (is_alive && episode.diagnosis.is_some()) => watermark,
         None if run.wait.is_some() && episode.failures > 0 => watermark.min(quiet_at),
         _ => last_seen,
     };

@@ -155,6 +155,7 @@ fn tries(
     objects: &ObjectIndex,
 ) -> Vec<(i64, i64)> {
     let messages = material.members.iter().map(|&index| &placed[index]).filter(|item| is_try(item));
+    let messages = messages.chain(material.mounts.iter().map(|&index| &placed[index]));
     let reported =
         messages.flat_map(|item| [item.since, item.time].map(|time| (time, time - item.occurrence.time_error)));
     let attached = |index: usize| objects.attachments[index].first(|it| it.attached).map(When::latest);
@@ -225,7 +226,13 @@ pub(super) fn hand_on<'a>(waits: Vec<Run<'a>>, attaches: &mut Vec<Run<'a>>) {
 /// for it or the node is gone.
 pub(super) fn detach_starts<'r>(waits: impl Iterator<Item = &'r Run<'r>>, objects: &ObjectIndex) -> Vec<(usize, i64)> {
     let mut wanted_since: HashMap<usize, i64> = HashMap::default();
-    for (holder, start) in waits.filter_map(|run| Some((run.wait?.holder?, run.start))) {
+    let did_without = |run: &Run, holder: usize| {
+        let given_up = objects.attachments[holder].given_up().map_or(i64::MAX, When::latest);
+        matches!(run.end, Some(End::Success(when)) if when.latest() + ROUNDING < given_up)
+    };
+    for (holder, start) in
+        waits.filter_map(|run| Some((run.wait?.holder.filter(|&it| !did_without(run, it))?, run.start)))
+    {
         wanted_since.entry(holder).and_modify(|since| *since = start.min(*since)).or_insert(start);
     }
     let start_of = |index: usize| {
@@ -237,7 +244,7 @@ pub(super) fn detach_starts<'r>(waits: impl Iterator<Item = &'r Run<'r>>, object
         let wanted = wanted_since.get(&index).filter(|_| objects.users_of(index).next().is_some());
         let wanted = wanted.and_then(|&since| after_users(since, |pod| pod.gone.or(pod.removed)));
         let health = objects.context.topology.health_at(&life.state.node, life.created, until);
-        let stranded = health.filter(|it| it.1 == Health::Deleted).and_then(|it| after_users(it.0, |pod| pod.removed));
+        let stranded = health.filter(|it| it.1 >= Health::Absent).and_then(|it| after_users(it.0, |pod| pod.removed));
         let overdue = wanted.into_iter().chain(stranded).filter(|&time| time < until);
         overdue.chain(life.deleting).min()
     };

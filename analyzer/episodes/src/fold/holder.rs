@@ -44,7 +44,7 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
             if run.end.is_none() && !episode.node.is_empty() {
                 nodes.push(node_key(&episode.node));
                 let health = objects.context.topology.health_at(&episode.node, run.start, i64::MAX);
-                if let Some(health) = health.filter(|it| it.1 != Alive) {
+                if let Some(health) = health.filter(|it| ![Alive, Absent].contains(&it.1)) {
                     let note = format!("{} {}", episode.node, describe(health));
                     episodes[index].add_note(&note);
                 }
@@ -64,6 +64,10 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
             if is_held || episode.cause().is_none() {
                 notes.extend(holder.facts());
                 next_step = holder.next_step(&episode.driver, &episode.volume).unwrap_or_default();
+            } else {
+                notes.extend(
+                    holder.health.filter(|it| it.1 != Alive).map(|it| format!("{} {}", holder.node, describe(it))),
+                );
             }
         }
         let (node, state) = (holder.node.to_owned(), holder.health.map_or("", |(_, health)| health.word()));
@@ -135,6 +139,7 @@ fn describe((since, health): (i64, Health)) -> String {
         NotReady => format!("has not been ready since {}", clock(since)),
         Unreachable => format!("has been unreachable since {}", clock(since)),
         OutOfService => "is tainted as out of service".to_owned(),
+        Absent => "is not among the input's nodes, and may have been deleted".to_owned(),
         Deleted => "has been deleted".to_owned(),
     }
 }
@@ -182,7 +187,7 @@ impl<'c, 'a> Holder<'c, 'a> {
 
     /// When Kubernetes stops waiting for the node to unmount.
     fn forcing(&self) -> Option<String> {
-        let (since, health) = self.health.filter(|_| self.detaching_since().is_none())?;
+        let (since, health) = self.health.filter(|it| it.1 != Absent && self.detaching_since().is_none())?;
         let when = match (health, self.pod.and_then(|pod| pod.removed)) {
             (Alive, _) => return Some("Kubernetes forces no detach from a node that is ready".to_owned()),
             (OutOfService, _) => return Some("Kubernetes forces the detach at once".to_owned()),
@@ -208,6 +213,10 @@ impl<'c, 'a> Holder<'c, 'a> {
             _ if self.detaching_since().is_some() => format!(
                 "Check that the attacher of {driver} runs, and whether the back end still has the disk on {node}. \
                  Removing the VolumeAttachment's finalizer is safe only once it has not."
+            ),
+            (Some(Absent), _) => format!(
+                "Run kubectl get node {node}. If there is none, and the cloud shows its machine gone or stopped, \
+                 it is safe to run kubectl delete volumeattachment {attachment}."
             ),
             (Some(Deleted), _) => format!(
                 "Check in the cloud that the machine behind {node} is gone or stopped. Then nothing can write to the volume, \

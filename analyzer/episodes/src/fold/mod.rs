@@ -40,9 +40,9 @@ pub fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
     let objects = ObjectIndex::new(&facts, context);
     let mut placed = placing::place(&facts, &objects);
     let mut runs = runs::cut(&placed, &objects);
-    mounts::add_from_pods(&mut runs, &placed, &objects);
+    let wake_at = mounts::add_from_pods(&mut runs, &placed, &objects);
     timeouts::join(&mut runs, &placed, &objects);
-    let mut folded = Folded::default();
+    let mut folded = Folded { wake_at, ..Folded::default() };
     folded.rows.volumes = objects.volume_rows(context.cluster);
     episode::write(&runs, &placed, &objects, &mut folded);
     chain::link(&runs, &objects, &mut folded.rows.episodes);

@@ -4,19 +4,43 @@ use foldhash::HashMap;
 
 use super::placing::Placed;
 use super::runs::{ending, is_awaited};
-use super::timeline::{End, Key, Run};
+use super::timeline::{End, Key, QUIET_AFTER, Run};
 use crate::classify::Operation::{Attach, Mount};
+use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::When;
 use crate::identity::pods::PodLife;
+use crate::time::MINUTE;
 
-pub(super) fn add_from_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: &ObjectIndex<'a>) {
+/// The spam filter lets this many of a pod's events through before it throttles them.
+const EVENT_BURST: u32 = 25;
+
+/// Returns the watermark at which it would decide otherwise.
+pub(super) fn add_from_pods<'a>(
+    runs: &mut Vec<Run<'a>>,
+    placed: &[Placed<'a>],
+    objects: &ObjectIndex<'a>,
+) -> Option<i64> {
+    let mut wake_at = None;
     let mut by_pod: HashMap<usize, Vec<usize>> = HashMap::default();
     for (index, run) in runs.iter().enumerate().filter(|(_, run)| matches!(run.key.operation, Attach | Mount)) {
         run.pods.iter().for_each(|&pod| by_pod.entry(pod).or_default().push(index));
     }
     for (index, pod) in objects.pods.all.iter().enumerate().filter(|(_, pod)| pod.reports_sandbox) {
         let own = by_pod.remove(&index).unwrap_or_default();
+        let (volumes, stumbled) = (storage_volumes(pod, objects), stumbled_until(&own, runs, placed));
+        let over_at = stumbled
+            .map(|time| time + QUIET_AFTER)
+            .filter(|&time| pod.ready.or(pod.gone).is_none_or(|it| it.latest() >= time));
+        wake_at = wake_at.into_iter().chain(over_at.filter(|&time| time > objects.context.watermark)).min();
+        let stumbled = stumbled.filter(|_| over_at.is_some_and(|time| time <= objects.context.watermark));
+        for (time, &at) in stumbled.into_iter().flat_map(|time| own.iter().map(move |at| (time, at))) {
+            let run = &mut runs[at];
+            run.is_past_failures = run.key.operation == Mount;
+            if run.is_past_failures && !volumes.contains(&run.key.volume) && !run.is_end_reported {
+                (run.end, run.is_end_reported) = (Some(End::Success(When::By(time))), true);
+            }
+        }
         let attaches = || own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Attach);
         let was_tried_again = |run: &Run| {
             matches!(run.end, Some(End::Abandoned(_)))
@@ -24,14 +48,15 @@ pub(super) fn add_from_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], 
         };
         let attaches: Option<Vec<_>> = attaches().filter(|run| !was_tried_again(run)).map(attached_by).collect();
         let had_attach = own.iter().any(|&at| runs[at].key.operation == Attach);
-        let another_failed = own.iter().any(|&at| runs[at].key.operation == Mount && runs[at].has_failed(placed));
+        let another_failed =
+            stumbled.is_none() && own.iter().any(|&at| runs[at].key.operation == Mount && runs[at].has_failed(placed));
         let scheduled = pod.scheduled.map_or(pod.start, When::latest);
         let start = attaches.as_ref().map(|ends| ends.iter().map(|end| end.latest()).fold(scheduled, i64::max));
         // If it is unknown when a failing attach ended, the mount must not be charged with that wait.
         let is_vague = |&at: &usize| runs[at].has_failed(placed) && matches!(attached_by(&runs[at]), Some(When::By(_)));
         let start =
             start.map(|start| if own.iter().any(is_vague) { pod.ready.map_or(start, When::latest) } else { start });
-        for volume in storage_volumes(pod, objects) {
+        for volume in volumes {
             let first =
                 own.iter().copied().find(|&at| runs[at].key.operation == Mount && runs[at].key.volume == volume);
             if let Some(at) = first {
@@ -52,6 +77,21 @@ pub(super) fn add_from_pods<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], 
             }
         }
     }
+    wake_at
+}
+
+/// The last of a pod's mount failures, if they were all events about a precondition, within a minute and
+/// unthrottled. Such a check fails at once and is soon repeated, so silence afterwards shows that it has passed.
+fn stumbled_until<'a>(own: &[usize], runs: &[Run<'a>], placed: &[Placed<'a>]) -> Option<i64> {
+    let mounts = || own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Mount);
+    let failures = || mounts().flat_map(|run| run.failures(placed));
+    let is_quick = |it: &Placed| {
+        it.occurrence.source == Source::Event
+            && it.classification.diagnosis.as_ref().is_some_and(|it| it.is_precondition)
+    };
+    let (first, last) = (failures().map(|it| it.since).min()?, failures().map(|it| it.time).max()?);
+    let tries: u32 = failures().map(|it| it.occurrences).fold(0, u32::saturating_add);
+    (failures().all(is_quick) && last - first < MINUTE && tries < EVENT_BURST).then_some(last)
 }
 
 fn was_still_there(pod: &PodLife, time: i64) -> bool {

@@ -21,12 +21,15 @@ pub(super) struct Material<'a> {
     pub(super) attachments: Vec<(usize, i64)>,
     /// The pods that need the volume on the node.
     pub(super) users: Vec<usize>,
+    /// Messages about mounting it there, which begins only once it is attached or needs no attach.
+    pub(super) mounts: Vec<usize>,
 }
 
 /// The runs that messages and VolumeAttachments show, but for those that a timeout alone makes.
 pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<Run<'a>> {
     let mut keys = BTreeMap::new();
-    let empty = |key| Material { key, members: Vec::new(), attachments: Vec::new(), users: Vec::new() };
+    let empty =
+        |key| Material { key, members: Vec::new(), attachments: Vec::new(), users: Vec::new(), mounts: Vec::new() };
     macro_rules! material {
         ($key:expr) => {{
             let key = $key;
@@ -42,6 +45,12 @@ pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<R
     }
     for (&place, users) in &objects.users {
         material!(on_node(Attach, place)).users.clone_from(users);
+    }
+    for (index, item) in
+        placed.iter().enumerate().filter(|(_, it)| it.operation == Mount && it.classification.stage.is_some())
+    {
+        let attach = keys.get_mut(&on_node(Attach, (item.volume, short_name(item.node))).order());
+        attach.into_iter().for_each(|material| material.mounts.push(index));
     }
     let attaches = keys.values_mut().filter(|it| it.key.operation == Attach);
     let waits: Vec<_> = attaches.map(|material| handover::take_waits(material, placed, objects)).collect();

@@ -15,6 +15,9 @@ const ECHO: i64 = 2 * MINUTE;
 /// A run that is unresolved after this long is stuck.
 pub(super) const STUCK_AFTER: i64 = 5 * MINUTE;
 
+/// The event spam filter lets a failure through every five minutes, so one that goes on is heard of within this long.
+pub(super) const QUIET_AFTER: i64 = 15 * MINUTE;
+
 /// What the tries of an episode have in common. Fields that do not apply to the operation are empty.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Key<'a> {
@@ -64,6 +67,8 @@ pub(super) struct Run<'a> {
     pub(super) end: Option<End>,
     /// A message gave the end, so even a rough one is not too early.
     pub(super) is_end_reported: bool,
+    /// Its failures have stopped, though its pod still waits.
+    pub(super) is_past_failures: bool,
     /// Set if this is the time before an attach could begin.
     pub(super) wait: Option<Wait>,
     /// Its pods had to wait before it could begin, so a timeout from then on may not be its doing.
@@ -88,6 +93,7 @@ impl<'a> Run<'a> {
             start_is_known: false,
             end: None,
             is_end_reported: false,
+            is_past_failures: false,
             wait: None,
             waited_since: None,
             excused: Vec::new(),

@@ -12,6 +12,8 @@ pub(crate) enum Health {
     NotReady,
     Unreachable,
     OutOfService,
+    /// The input has other nodes, and not this one. Only a listing shows that those are all.
+    Absent,
     Deleted,
 }
 
@@ -30,7 +32,7 @@ impl Health {
     }
 
     pub(crate) fn word(self) -> &'static str {
-        ["alive", "not_ready", "unreachable", "out_of_service", "deleted"][self as usize]
+        ["alive", "not_ready", "unreachable", "out_of_service", "absent", "deleted"][self as usize]
     }
 }
 

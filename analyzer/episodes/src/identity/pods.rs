@@ -86,7 +86,7 @@ impl<'a> PodLife<'a> {
         }
         let finished = life.first(|it| ["Succeeded", "Failed"].contains(&it.phase.as_str()));
         self.removed = self.removed.or(finished).or(life.gone);
-        self.gone = self.gone.or(life.given_up()).or(life.first(|it| it.phase == "Failed"));
+        self.gone = self.gone.or(life.given_up()).or(finished);
         self.reports_sandbox |= states().any(|state| state.reports_sandbox);
     }
 

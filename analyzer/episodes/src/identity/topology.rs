@@ -11,10 +11,15 @@ use crate::hash::hash_of;
 use crate::rows::{NodeRow, PluginRow, Traits};
 use crate::time::HOUR;
 
+/// One node may have been asked for by name, and more are probably all.
+const A_LIST: usize = 2;
+
 #[derive(Default)]
 pub(crate) struct Topology {
     /// By short name.
     nodes: BTreeMap<String, Vec<NodeLife>>,
+    /// How many have a UID, as in JSON and not in a description.
+    identified_nodes: usize,
     /// The nodes of a pool share one copy.
     traits: HashSet<Arc<Traits>>,
     attach_limits: HashMap<String, (u64, BTreeMap<String, u32>)>,
@@ -141,6 +146,12 @@ impl Topology {
 
     fn add_node(&mut self, time: i64, object: &Object, node: &Node) {
         let health_before = self.health_changes(&object.name);
+        if !object.uid.is_empty() && self.lives_of(&object.name).all(|life| life.uid != object.uid) {
+            self.identified_nodes += 1;
+            if self.identified_nodes == A_LIST {
+                self.touch(i64::MIN);
+            }
+        }
         let traits = traits(node);
         let traits = self.traits.get(&traits).cloned().unwrap_or_else(|| Arc::new(traits));
         self.traits.insert(traits.clone());
@@ -199,7 +210,11 @@ impl Topology {
     pub(crate) fn health_at(&self, name: &str, existed_at: i64, time: i64) -> Option<(i64, Health)> {
         let changes = match self.lives_of(name).rfind(|life| life.created.is_none_or(|created| created <= time)) {
             Some(life) => life.health.changes(self.end_of(life)),
-            None => vec![(self.listing_after("Node", existed_at)?, Health::Deleted)],
+            None => match self.listing_after("Node", existed_at) {
+                Some(listed) => vec![(listed, Health::Deleted)],
+                None if time == i64::MAX && self.identified_nodes >= A_LIST => vec![(existed_at, Health::Absent)],
+                None => return None,
+            },
         };
         changes.into_iter().rfind(|(since, _)| *since <= time)
     }

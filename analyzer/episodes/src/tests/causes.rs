@@ -73,6 +73,34 @@ fn a_pod_whose_claims_are_bound_no_longer_waits_for_them() {
     assert_eq!(briefly(&episodes([waiting, shop.storage()].concat())), ["schedule recovered claim_unbound unrated"]);
 }
 
+const CACHE: &str =
+    "MountVolume.SetUp failed for volume \"tls\" : failed to sync secret cache: timed out waiting for the condition";
+
+#[test]
+fn a_running_pods_failure_that_is_not_repeated_is_not_failing() {
+    let (pod, records) = Tenant("shop").running();
+    let story = |minutes: &[i64]| {
+        let failures = minutes.iter().map(|minute| pod.event(HOUR + minute * MINUTE, "FailedMount", CACHE));
+        briefly(&later(records.iter().cloned().chain(failures).chain([heartbeat(HOUR + 8 * MINUTE)]).collect()))
+    };
+    assert_eq!(story(&[0]), ["mount node-a unknown api_unreachable unrated"]);
+    assert_eq!(story(&[0, 2, 4, 6]), ["mount node-a failing api_unreachable stuck unrated"]);
+}
+
+#[test]
+fn a_stumble_long_ago_does_not_explain_a_pod_that_still_waits() {
+    let (pod, mut records) = restarted();
+    records.push(pod.event(HOUR + SECOND, "FailedMount", CACHE));
+    let (first, silence) = (records.clone(), [heartbeat(2 * HOUR)]);
+    assert_eq!(briefly(&later(records.clone())), ["mount node-a failing api_unreachable unrated"]);
+    records.extend(silence.clone());
+    assert_eq!(rows_after(&[&first, &silence], usize::MAX), rows_after(&[&records], usize::MAX));
+    assert_eq!(
+        briefly(&later(records)),
+        ["mount node-a pending stuck", "mount node-a recovered api_unreachable unrated"]
+    );
+}
+
 #[test]
 fn a_mount_ends_when_the_image_pull_begins() {
     let (pod, mut records) = restarted();

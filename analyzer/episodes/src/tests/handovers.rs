@@ -202,6 +202,12 @@ fn the_verdict_follows_the_holder() {
             "has been deleted",
             "delete volumeattachment csi-shop-node-a",
         ),
+        (
+            ["node-b", "node-c"].map(|name| node_is(0, name, "True", "")).into(),
+            "absent",
+            "may have been deleted",
+            "get node node-a",
+        ),
         (vec![listing, old.removed(MOVE)], "deleted", "has been deleted", "gone or stopped"),
     ];
     for (more, state, note, next_step) in cases {
@@ -223,6 +229,24 @@ fn an_attachment_is_left_behind_once_its_node_and_pod_are_gone() {
     let episodes = later(records);
     assert_eq!(briefly(&episodes), ["detach node-a pending stuck"]);
     assert_eq!((episodes[0].holder_state, episodes[0].started_at), ("deleted", START + 3 * HOUR));
+}
+
+#[test]
+fn a_mount_that_is_tried_waits_for_no_holder() {
+    let ((_, mut records), new) = (SHOP.running(), SHOP.stay(1, "node-b", MOVE));
+    let damaged =
+        new.event(MOVE + SECOND, "FailedMount", "MountVolume.MountDevice failed {volume} : bad superblock on /dev/sdb");
+    records.extend([new.scheduled(), damaged, heartbeat(2 * HOUR)]);
+    let episodes = later(records);
+    assert_eq!((episodes.len(), &*episodes[0].root_cause), (1, "filesystem_error"), "{:?}", briefly(&episodes));
+}
+
+#[test]
+fn a_job_that_finished_on_the_node_is_not_the_one_that_waits() {
+    let (job, new) = (SHOP.stay(0, "node-a", 0), SHOP.stay(1, "node-a", MOVE));
+    let finished = edit(job.pod(MINUTE, |it| it.phase = "Succeeded".into()), |it| it.name = "backup".into());
+    let records = [SHOP.storage(), vec![finished, new.scheduled(), new.attach_failed(MOVE, BACKEND)]].concat();
+    assert_eq!(later(records).iter().map(|it| (&*it.pod, it.pods)).collect::<Vec<_>>(), [("db-0", 1)]);
 }
 
 #[test]
