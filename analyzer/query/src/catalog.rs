@@ -21,7 +21,8 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::library::{Query, substitute};
+use super::library::Query;
+use super::tokens::substitute;
 use super::{Finding, Knowledge, Scope, Snapshot, findings};
 use mountwatch_episodes::time::{self, SECOND};
 use mountwatch_episodes::{Table, Tabular};

@@ -4,14 +4,17 @@
 mod ballista;
 mod batches;
 mod bounds;
+#[cfg(test)]
+mod cases;
 mod catalog;
 mod files;
 mod findings;
 mod functions;
 mod library;
 mod snapshot;
+mod tokens;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use datafusion::arrow::array::RecordBatch;
@@ -20,7 +23,6 @@ use datafusion::arrow::json::writer::JsonArray;
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
-use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 
 #[cfg(feature = "ballista")]
@@ -28,8 +30,9 @@ pub use self::ballista::parse_scheduler;
 pub use self::batches::Batches;
 use self::catalog::Catalog;
 pub use self::findings::{Advice, Finding, Pace, Severity};
-pub use self::library::{Library, substitute};
+pub use self::library::Library;
 pub use self::snapshot::{Data, Snapshot};
+pub use self::tokens::substitute;
 use mountwatch_episodes::Coverage;
 use mountwatch_episodes::classify::Rules;
 
@@ -142,13 +145,8 @@ impl Session {
 }
 
 async fn plan(context: &SessionContext, sql: &str) -> datafusion::error::Result<DataFrame> {
-    // The parser takes `SELECT id, cluster` for a trailing comma before Hive's CLUSTER BY.
-    static CLUSTER: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"--[^\n]*|'[^']*'|"[^"]*"|(?i-u:\b(cluster)\b)"#).expect("the pattern is a valid literal")
-    });
-    let sql = CLUSTER.replace_all(sql, |found: &Captures| found.get(1).map_or(&found[0], |_| "\"cluster\"").to_owned());
     let read_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
-    context.sql_with_options(&sql, read_only).await
+    context.sql_with_options(&tokens::quote_cluster(sql), read_only).await
 }
 
 /// An engine error without its layers of context and its list of every column.

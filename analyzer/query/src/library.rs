@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, File, include_dir};
-use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::quoted;
+use super::tokens::{reads_table, substitute};
 
 static QUERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../queries");
 
@@ -104,14 +103,7 @@ impl Library {
                 }
             }
         }
-        static READS_FINDINGS: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?im-u)^[ -,.-~\t]*\b(?:from|join)\s+"?findings\b"#).expect("the pattern is a valid literal")
-        });
-        if let Some((name, _)) = library
-            .detectors
-            .iter()
-            .find(|(_, query)| query.sql.contains("findings") && READS_FINDINGS.is_match(&query.sql))
-        {
+        if let Some((name, _)) = library.detectors.iter().find(|(_, query)| reads_table(&query.sql, "findings")) {
             bail!("the detector {name} reads the findings view, which is made of the detectors");
         }
         for assignment in overrides {
@@ -143,13 +135,4 @@ impl Library {
         );
         Ok(substitute(&query.sql, |name| Some(quoted(&arguments[parameters.iter().position(|it| *it == name)?]))))
     }
-}
-
-/// Replaces each `$name` outside comments and quotes for which `value_of` has SQL.
-pub fn substitute(sql: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"--[^\n]*|'[^']*'|\$([a-z_]+)").expect("the pattern is a valid literal"));
-    let replace =
-        |found: &Captures| found.get(1).and_then(|name| value_of(name.as_str())).unwrap_or_else(|| found[0].to_owned());
-    TOKEN.replace_all(sql, replace).into_owned()
 }
