@@ -18,7 +18,7 @@ mod tables;
 pub mod time;
 
 pub use self::coverage::Coverage;
-pub use self::hash::stable_id;
+pub use self::hash::{repeat_id, stable_id};
 pub use self::rows::{RowId, Rows};
 pub use self::state::FoldState;
 pub use self::tables::{Table, Tabular};

@@ -70,8 +70,7 @@ async fn check(detector: &str, name: &str, case: Case, knowledge: &Knowledge) {
         snapshot.tables.insert(table, rows_of(table, sql, knowledge).await);
     }
     let session = session(snapshot, knowledge);
-    let found: Vec<_> =
-        session.findings().await.unwrap().iter().filter(|it| it.kind == detector).map(|it| json!(it)).collect();
+    let found: Vec<_> = session.findings().await.unwrap().iter().map(|it| json!(it)).collect();
     let agrees = |(found, wanted): (&Value, &Map<_, _>)| {
         wanted.iter().all(|(column, value): (&String, _)| found[column] == *value)
     };
@@ -83,19 +82,20 @@ async fn check(detector: &str, name: &str, case: Case, knowledge: &Knowledge) {
 
 #[test]
 fn each_detector_finds_what_its_cases_say() {
-    let knowledge =
-        Knowledge { rules: Arc::new(Rules::load(&[]).unwrap()), library: Arc::new(Library::load(None, &[]).unwrap()) };
+    let (rules, library) = (Arc::new(Rules::load(&[]).unwrap()), || Library::load(None, &[]).unwrap());
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).build().unwrap();
     let all = runtime.spawn(async move {
-        for detector in knowledge.library.detectors.keys() {
-            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../queries/detectors").join(detector);
+        for (detector, query) in library().detectors {
+            let alone = Library { detectors: [(detector.clone(), query)].into(), ..library() };
+            let knowledge = Knowledge { rules: rules.clone(), library: Arc::new(alone) };
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../queries/detectors").join(&detector);
             let cases: BTreeMap<String, Case> =
                 toml::from_str(&std::fs::read_to_string(folder.join("cases.toml")).unwrap()).unwrap();
             assert!(
                 cases.values().any(|it| it.findings.is_empty()) && cases.values().any(|it| !it.findings.is_empty())
             );
             for (name, case) in cases {
-                check(detector, &name, case, &knowledge).await;
+                check(&detector, &name, case, &knowledge).await;
             }
         }
     });

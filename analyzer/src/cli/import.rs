@@ -84,9 +84,10 @@ impl RebuildArgs {
 async fn rebuild(store: &Store, rules: Arc<Rules>) -> Result<()> {
     const TRIES: u32 = 3;
     let once = async || {
-        let mut evaluator = Evaluator::new(store, rules.clone(), i64::MIN).await?;
+        let state = State::claim(store, "", Duration::ZERO).await?;
+        let mut evaluator = Evaluator::new(store, state, rules.clone(), i64::MIN).await?;
         evaluator.catch_up().await?;
-        evaluator.save("", Duration::ZERO).await?;
+        evaluator.save(Duration::ZERO).await?;
         evaluator.clean().await
     };
     // Another import may be deriving the same tables, and only one commit can win.

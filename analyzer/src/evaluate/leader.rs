@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
@@ -36,6 +36,16 @@ struct LeaderState {
     evaluator: Evaluator,
     surveyor: Surveyor,
     renewal: Option<Renewal>,
+    /// The turns in a row in which the lease could be read, but the tables not be brought up to date.
+    failed_turns: u32,
+}
+
+impl LeaderState {
+    fn can_go_on(&self) -> bool {
+        // A rebuild needs none of the derived files, and so gets past one that is damaged.
+        const MOST_FAILED_TURNS: u32 = 20;
+        self.evaluator.can_go_on() && self.failed_turns < MOST_FAILED_TURNS
+    }
 }
 
 fn session(snapshot: &Arc<Snapshot>, span: i64, knowledge: &Knowledge, engine: Arc<RuntimeEnv>) -> Result<Session> {
@@ -51,12 +61,16 @@ pub(crate) async fn check_detectors(knowledge: &Knowledge) -> Result<()> {
 
 impl Loop {
     pub(crate) async fn run(self) -> Result<()> {
-        let mut leader = None;
+        let mut leader: Option<LeaderState> = None;
         while !self.shared.stop.is_cancelled() {
             let began = Instant::now();
             if let Some(Err(error)) = self.shared.stop.run_until_cancelled(self.turn(&mut leader)).await {
-                tracing::warn!("evaluation failed, and will start over: {error:#}");
-                leader = None;
+                let is_kept = leader.as_ref().is_some_and(LeaderState::can_go_on);
+                tracing::warn!(
+                    "evaluation failed, and will {}: {error:#}",
+                    if is_kept { "be tried again" } else { "start over" }
+                );
+                leader = leader.filter(|_| is_kept);
             }
             self.shared
                 .stop
@@ -67,13 +81,17 @@ impl Loop {
     }
 
     async fn release(&self) -> Result<()> {
-        let state = State::load(&self.store).await?;
-        if state.owner == self.owner { State { lease_until: 0, ..state }.save(&self.store).await } else { Ok(()) }
+        let is_own = State::load(&self.store).await?.owner == self.owner;
+        if is_own { State::renew(&self.store, &self.owner, Duration::ZERO).await } else { Ok(()) }
     }
 
     #[tracing::instrument(name = "evaluate", skip_all)]
     async fn turn(&self, slot: &mut Option<LeaderState>) -> Result<()> {
         let began = Instant::now();
+        let refreshed = match slot {
+            Some(leader) => leader.evaluator.refresh().await,
+            None => Ok(()),
+        };
         let stored = State::load(&self.store).await?;
         if stored.is_leased_to_another(&self.owner) {
             if self.shared.view().is_none_or(|view| view.is_own) {
@@ -89,24 +107,31 @@ impl Loop {
                 None => self.take_over(stored, lease).await?,
             };
             let leader = slot.insert(leader);
-            if let Some(renewed) = leader.renewal.as_mut().map_or(Ok(None), Renewal::take_if_done)? {
-                let earlier = std::mem::replace(&mut leader.evaluator, renewed);
-                leader.evaluator.succeed(earlier);
-                leader.renewal = None;
-            }
+            leader.failed_turns += 1;
+            refreshed?;
             let snapshot = leader.evaluator.catch_up().await?;
+            leader.failed_turns = 0;
             self.detect(&snapshot, leader).await?;
             anyhow::Ok((leader, snapshot))
         };
-        let (LeaderState { evaluator, surveyor, renewal }, snapshot) = self.holding_lease(lease, work).await?;
-        ensure!(State::load(&self.store).await?.owner == self.owner, "another evaluator has taken the store over");
-        evaluator.save(&self.owner, lease).await?;
+        let (LeaderState { evaluator, surveyor, renewal, .. }, snapshot) = self.holding_lease(lease, work).await?;
+        evaluator.save(lease).await?;
         self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
         surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?);
+        if let Some(renewed) = renewal.as_mut().and_then(Renewal::take_if_done) {
+            *renewal = None;
+            let earlier = std::mem::replace(evaluator, renewed?);
+            evaluator.succeed(earlier);
+            return Ok(());
+        }
         // Compaction would remove files that a renewal has yet to read.
         if renewal.is_none() && evaluator.maintain(time::now() - time::micros(self.retention.keep_records)).await? {
-            *renewal =
-                Some(Renewal::begin(self.store.clone(), self.shared.knowledge.rules.clone(), self.forget_before())?);
+            *renewal = Some(Renewal::begin(
+                self.store.clone(),
+                evaluator.state.clone(),
+                self.shared.knowledge.rules.clone(),
+                self.forget_before(),
+            )?);
         }
         Ok(())
     }
@@ -126,9 +151,7 @@ impl Loop {
         let renewing = tokio::spawn(async move {
             while done.run_until_cancelled(tokio::time::sleep(lease / 3)).await.is_some() {
                 // If the store is out of reach, the work fails too and says so.
-                if let Some(state) = State::load(&store).await.ok().filter(|state| state.owner == owner) {
-                    State { lease_until: time::now() + time::micros(lease), ..state }.save(&store).await.ok();
-                }
+                State::renew(&store, &owner, lease).await.ok();
             }
         });
         let outcome = work.await;
@@ -141,14 +164,14 @@ impl Loop {
         // An import derives the tables but runs no detector, so its lack of findings means nothing.
         let has_findings = !stored.owner.is_empty() && stored.records_version.is_some();
         let surveyor = Surveyor::new(self.survey_threads, has_findings.then(|| stored.open_findings()));
-        let claimed = State { owner: self.owner.clone(), lease_until: time::now() + time::micros(lease), ..stored };
-        claimed.save(&self.store).await?;
+        let claimed = State::claim(&self.store, &self.owner, lease).await?;
         // A large store takes minutes to rebuild, and meanwhile its last evaluation is better than nothing.
         if self.shared.view().is_none() && has_findings {
-            self.publish_stored(claimed).await?;
+            self.publish_stored(claimed.clone()).await?;
         }
-        let evaluator = Evaluator::new(&self.store, self.shared.knowledge.rules.clone(), self.forget_before()).await?;
-        Ok(LeaderState { evaluator, surveyor, renewal: None })
+        let evaluator =
+            Evaluator::new(&self.store, claimed, self.shared.knowledge.rules.clone(), self.forget_before()).await?;
+        Ok(LeaderState { evaluator, surveyor, renewal: None, failed_turns: 0 })
     }
 
     #[tracing::instrument(skip_all)]

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
-use crate::evaluate::Evaluator;
+use super::{Evaluator, State};
 use mountwatch_episodes::classify::Rules;
 use mountwatch_store::Store;
 
@@ -14,7 +14,7 @@ use mountwatch_store::Store;
 pub(crate) struct Renewal(oneshot::Receiver<Result<Evaluator>>);
 
 impl Renewal {
-    pub(crate) fn begin(store: Store, rules: Arc<Rules>, forget_before: i64) -> Result<Self> {
+    pub(crate) fn begin(store: Store, state: State, rules: Arc<Rules>, forget_before: i64) -> Result<Self> {
         // In the shared pool, the old evaluator's tasks would queue behind these.
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads(crate::threads::half_the_cores())
@@ -22,7 +22,7 @@ impl Renewal {
             .build()?;
         let ((mut sender, receiver), runtime) = (oneshot::channel(), Handle::current());
         let prepare = async move {
-            let mut evaluator = Evaluator::new(&store, rules, forget_before).await?;
+            let mut evaluator = Evaluator::new(&store, state, rules, forget_before).await?;
             evaluator.prepare().await.map(|()| evaluator)
         };
         threads.spawn(move || {
@@ -36,10 +36,10 @@ impl Renewal {
         Ok(Self(receiver))
     }
 
-    pub(crate) fn take_if_done(&mut self) -> Result<Option<Evaluator>> {
+    pub(crate) fn take_if_done(&mut self) -> Option<Result<Evaluator>> {
         match self.0.try_recv() {
-            Err(TryRecvError::Empty) => Ok(None),
-            outcome => outcome?.map(Some),
+            Err(TryRecvError::Empty) => None,
+            outcome => Some(outcome.unwrap_or_else(|error| Err(error.into()))),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What the evaluator keeps beside the tables: their stamp, its lease, coverage and findings.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use mountwatch_episodes::Coverage;
@@ -42,8 +44,31 @@ impl State {
         Ok(store.read_json(FILE).await?.unwrap_or_default())
     }
 
+    /// Takes the store, unless another evaluator's lease runs. With no `owner`, a server may take it back at any time.
+    pub(crate) async fn claim(store: &Store, owner: &str, lease: Duration) -> Result<Self> {
+        let claim = |stored: Self| {
+            ensure!(!stored.is_leased_to_another(owner), "{} is evaluating this store", stored.owner);
+            Ok(Self { owner: owner.to_owned(), lease_until: time::now() + time::micros(lease), ..stored })
+        };
+        store.update_json(FILE, claim).await
+    }
+
+    /// Every write but a claim comes through here, so that one who has lost the store can change nothing.
+    async fn change_as(store: &Store, owner: &str, change: impl Fn(Self) -> Self) -> Result<()> {
+        let fenced = |stored: Self| {
+            ensure!(stored.owner == owner, "another evaluator has taken the store over");
+            Ok(change(stored))
+        };
+        store.update_json(FILE, fenced).await.map(drop)
+    }
+
     pub(crate) async fn save(&self, store: &Store) -> Result<()> {
-        store.write_json(FILE, self).await
+        Self::change_as(store, &self.owner, |_| self.clone()).await
+    }
+
+    /// A lease of no length is a release.
+    pub(crate) async fn renew(store: &Store, owner: &str, lease: Duration) -> Result<()> {
+        Self::change_as(store, owner, |stored| Self { lease_until: time::now() + time::micros(lease), ..stored }).await
     }
 
     pub(crate) fn is_leased_to_another(&self, owner: &str) -> bool {
@@ -115,6 +140,21 @@ mod tests {
         assert_eq!(state.open_findings().len(), 2);
         (4..6).for_each(|hour| state.track(&[], false, hour * HOUR));
         assert_eq!(state.open_findings(), []);
+    }
+
+    #[tokio::test]
+    async fn an_evaluator_that_lost_its_lease_writes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let (stalled, hour) = (State::claim(&store, "first", Duration::ZERO).await.unwrap(), Duration::from_secs(3600));
+        let mut successor = State::claim(&store, "second", hour).await.unwrap();
+        successor.track(&[finding("hotspot", "critical", "")], false, 0);
+        successor.save(&store).await.unwrap();
+
+        assert!(stalled.save(&store).await.is_err() && State::renew(&store, "first", hour).await.is_err());
+        assert!(State::claim(&store, "first", hour).await.is_err());
+        let stored = State::load(&store).await.unwrap();
+        assert_eq!((&*stored.owner, stored.open_findings()), ("second", successor.open_findings()));
     }
 
     #[test]

@@ -77,45 +77,55 @@ impl Derived {
         self.tables.iter_mut().zip(earlier.tables).for_each(|(own, earlier)| own.delta = earlier.delta);
     }
 
-    async fn write(&mut self, tier: &'static str, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
+    fn write(&mut self, tier: &'static str, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
         let mut by_table: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (table, batch) in batches {
             let batch = if table == Table::Episodes { self.frozen.without_copies(&batch)? } else { batch };
             by_table.entry(table).or_default().push(batch);
         }
         let own = |writer: &TableWriter| by_table.get(&writer.table).map_or(&[][..], Vec::as_slice);
-        self.tables.par_iter_mut().try_for_each(|writer| writer.write(tier, own(writer)))?;
+        self.tables.par_iter_mut().try_for_each(|writer| writer.write(tier, own(writer)))
+    }
+
+    /// Frees the memory of the files that are full. Like [`Self::upload`], it can be tried again.
+    pub async fn upload_full(&mut self) -> Result<()> {
         try_join_all(self.tables.iter_mut().map(|writer| writer.upload(false))).await.map(drop)
     }
 
-    pub async fn change_settled(&mut self, added: Vec<(Table, RecordBatch)>, retracted: Vec<RowId>) -> Result<()> {
+    pub fn change_settled(&mut self, added: Vec<(Table, RecordBatch)>, retracted: Vec<RowId>) -> Result<()> {
         self.retracted.extend(retracted);
-        self.write(SETTLED, added).await
+        self.write(SETTLED, added)
     }
 
     /// Replaces the working rows of the tables that `batches` name.
-    pub async fn replace_working(&mut self, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
+    pub fn replace_working(&mut self, batches: Vec<(Table, RecordBatch)>) -> Result<()> {
         for writer in self.tables.iter_mut().filter(|writer| batches.iter().any(|(table, _)| *table == writer.table)) {
             writer.files.retain(|file| tier(file) != WORKING);
         }
-        self.write(WORKING, batches).await
+        self.write(WORKING, batches)
     }
 
     /// Uploads all changes so far. No reader sees them before [`Self::commit`].
     pub async fn upload(&mut self) -> Result<()> {
-        let (retracted, unrebuilt) = (std::mem::take(&mut self.retracted), self.frozen.take_unrebuilt()?);
+        let unrebuilt = self.frozen.take_unrebuilt()?;
+        let mut episodes = self.tables.iter_mut().filter(|writer| writer.table == Table::Episodes);
+        episodes.try_for_each(|writer| writer.write(FROZEN, &unrebuilt))?;
+        let retracted = &self.retracted;
         let upload = async |writer: &mut TableWriter| {
-            if writer.table == Table::Episodes {
-                writer.write(FROZEN, &unrebuilt)?;
-            }
-            writer.rewrite_without(&retracted).await?;
+            writer.rewrite_without(retracted).await?;
             writer.upload(true).await?;
             writer.compact().await
         };
-        try_join_all(self.tables.iter_mut().map(upload)).await.map(drop)
+        try_join_all(self.tables.iter_mut().map(upload)).await?;
+        self.retracted.clear();
+        Ok(())
     }
 
-    /// Commits each table once. After a failure the rows in memory no longer match the store's: rebuild.
+    pub async fn refresh(&mut self) -> Result<()> {
+        try_join_all(self.tables.iter_mut().map(|writer| writer.delta.refresh())).await.map(drop)
+    }
+
+    /// Commits each table once. After a failure, [`Self::refresh`] and try again.
     pub async fn commit(&mut self) -> Result<()> {
         try_join_all(self.tables.iter_mut().map(TableWriter::commit)).await.map(drop)
     }

@@ -10,6 +10,7 @@ use anyhow::Result;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, TimestampMicrosecondArray};
 use arrow::compute::filter_record_batch;
 
+use mountwatch_episodes::repeat_id;
 use mountwatch_episodes::time::MINUTE;
 
 pub(super) const KNOWN_BY: [&str; 2] = ["id", "last_seen_at"];
@@ -25,7 +26,16 @@ pub(super) struct Frozen {
 }
 
 fn ids(batch: &RecordBatch) -> impl Iterator<Item = u64> {
-    batch["id"].as_string::<i32>().iter().map(|id| u64::from_str_radix(id.unwrap_or(""), 16).unwrap_or(0))
+    batch["id"].as_string::<i32>().iter().map(|id| number(id.unwrap_or("")))
+}
+
+fn number(id: &str) -> u64 {
+    u64::from_str_radix(id, 16).unwrap_or(0)
+}
+
+/// The id that an episode had while the records of an earlier one with its key were still there.
+fn as_repeat(id: u64, start: i64) -> u64 {
+    number(&repeat_id(&format!("{id:016x}"), start))
 }
 
 fn times<'b>(batch: &'b RecordBatch, column: &str) -> &'b TimestampMicrosecondArray {
@@ -61,14 +71,17 @@ impl Frozen {
         if !std::mem::replace(&mut self.is_sorted, true) {
             self.known.sort_unstable();
         }
-        for id in ids(rebuilt) {
-            self.unrebuilt.remove(&id);
+        for (id, &start) in ids(rebuilt).zip(times(rebuilt, "started_at").values()) {
+            if !self.unrebuilt.remove(&as_repeat(id, start)) {
+                self.unrebuilt.remove(&id);
+            }
         }
         // An id can recur: a later episode of the same volume and node begins after the frozen one's end.
-        let is_copy = |(id, start): (u64, &i64)| {
+        let is_known = |id: u64, start: i64| {
             let next = self.known.partition_point(|&known| known < (id, start - MINUTE));
             self.known.get(next).is_some_and(|known| known.0 == id)
         };
+        let is_copy = |(id, &start): (u64, &i64)| is_known(id, start) || is_known(as_repeat(id, start), start);
         keep(rebuilt, ids(rebuilt).zip(times(rebuilt, "started_at").values()).map(|row| !is_copy(row)))
     }
 

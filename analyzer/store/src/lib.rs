@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, UpdateVersion};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
@@ -31,6 +31,7 @@ pub use self::statistics::Bounds;
 /// Raised whenever an older release could misread what a newer one writes.
 const FORMAT: u32 = 1;
 const MARKER: &str = "mountwatch.json";
+const UPDATE_TRIES: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -116,13 +117,37 @@ impl Store {
     }
 
     pub async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        Ok(self.read_versioned(name).await?.map(|(value, _)| value))
+    }
+
+    async fn read_versioned<T: DeserializeOwned>(&self, name: &str) -> Result<Option<(T, UpdateVersion)>> {
         let read = async {
-            match self.objects.get(&self.path(name)?).await {
-                Err(object_store::Error::NotFound { .. }) => anyhow::Ok(None),
-                found => Ok(Some(serde_json::from_slice(&found?.bytes().await?)?)),
-            }
+            let found = match self.objects.get(&self.path(name)?).await {
+                Err(object_store::Error::NotFound { .. }) => return anyhow::Ok(None),
+                found => found?,
+            };
+            let version = UpdateVersion { e_tag: found.meta.e_tag.clone(), version: found.meta.version.clone() };
+            Ok(Some((serde_json::from_slice(&found.bytes().await?)?, version)))
         };
         read.await.with_context(|| format!("cannot read {}{name}", self.url))
+    }
+
+    /// Writes what `change` makes of the file's content, and returns that. If anyone else writes in between, however
+    /// long this process stalls, `change` is asked again about theirs.
+    pub async fn update_json<T>(&self, name: &str, change: impl Fn(T) -> Result<T>) -> Result<T>
+    where
+        T: Default + Serialize + DeserializeOwned,
+    {
+        for _ in 0..UPDATE_TRIES {
+            let (stored, version) = self.read_versioned(name).await?.unzip();
+            let (changed, mode) =
+                (change(stored.unwrap_or_default())?, version.map_or(PutMode::Create, PutMode::Update));
+            match self.objects.put_opts(&self.path(name)?, serde_json::to_vec(&changed)?.into(), mode.into()).await {
+                Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => {}
+                written => return written.map(|_| changed).with_context(|| format!("cannot write {}{name}", self.url)),
+            }
+        }
+        bail!("cannot write {}{name}: others keep changing it", self.url)
     }
 
     pub async fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -133,5 +158,32 @@ impl Store {
     /// What a query engine needs to read the tables' files.
     pub fn objects(&self) -> (Url, Arc<dyn ObjectStore>) {
         (self.url.clone(), self.objects.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn an_update_that_stalls_overwrites_nothing_written_meanwhile() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let add = |letter: &'static str| move |text: String| Ok(text + letter);
+        // The first round finds no file, and the second one to replace.
+        for wanted in ["ba", "baba"] {
+            let has_stalled = Cell::new(false);
+            let stalling = |text| {
+                if !has_stalled.replace(true) {
+                    let rival = || tokio::runtime::Handle::current().block_on(store.update_json("lease", add("b")));
+                    tokio::task::block_in_place(rival)?;
+                }
+                add("a")(text)
+            };
+            assert_eq!(store.update_json("lease", stalling).await.unwrap(), wanted);
+            assert_eq!(store.read_json::<String>("lease").await.unwrap().unwrap(), wanted);
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! A local folder whose writes survive a power cut. `object_store`'s own never syncs.
+//! A local folder whose writes survive a power cut, and can be conditional. `object_store`'s own does neither.
 
 use std::fmt;
+use std::fs::{File, TryLockError};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -8,7 +9,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UpdateVersion,
 };
 
 #[derive(Debug, Default)]
@@ -20,9 +21,30 @@ impl fmt::Display for SyncedFolder {
     }
 }
 
+fn local(error: impl std::error::Error + Send + Sync + 'static) -> object_store::Error {
+    object_store::Error::Generic { store: "local", source: error.into() }
+}
+
 async fn sync(path: &std::path::Path) -> Result<()> {
-    let synced = async { tokio::fs::File::open(path).await?.sync_all().await };
-    synced.await.map_err(|error| object_store::Error::Generic { store: "local", source: error.into() })
+    async { tokio::fs::File::open(path).await?.sync_all().await }.await.map_err(local)
+}
+
+impl SyncedFolder {
+    /// Renames `aside` over `location` if that still has the version. A lock on the file makes the two steps one.
+    async fn replace(&self, aside: &Path, location: &Path, version: UpdateVersion) -> Result<()> {
+        let overtaken =
+            || object_store::Error::Precondition { path: location.to_string(), source: "it has changed".into() };
+        // NFS locks only what is open for writing.
+        let file = File::options().write(true).open(self.0.path_to_filesystem(location)?).map_err(local)?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(overtaken()),
+            locked => locked.map_err(local)?,
+        }
+        if self.0.head(location).await?.e_tag != version.e_tag {
+            return Err(overtaken());
+        }
+        self.0.rename(aside, location).await
+    }
 }
 
 #[async_trait]
@@ -37,7 +59,8 @@ impl ObjectStore for SyncedFolder {
             sync(&self.0.path_to_filesystem(&aside)?).await?;
             match options.mode {
                 PutMode::Overwrite => self.0.rename(&aside, location).await?,
-                _ => self.0.rename_if_not_exists(&aside, location).await?,
+                PutMode::Update(version) => self.replace(&aside, location, version).await?,
+                PutMode::Create => self.0.rename_if_not_exists(&aside, location).await?,
             }
             for folder in target.ancestors().skip(1).take(new_folders + 1) {
                 sync(folder).await?;

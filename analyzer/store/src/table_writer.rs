@@ -18,7 +18,7 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::delta::{Commit, Delta};
-use super::new_file::NewFile;
+use super::new_file::{Encoded, NewFile};
 use mountwatch_episodes::time::SECOND;
 use mountwatch_episodes::{RowId, Table};
 
@@ -70,11 +70,13 @@ pub(super) struct TableWriter {
     pub(super) files: Vec<Add>,
     /// By tier and shelf.
     filling: BTreeMap<(&'static str, &'static str), Filling>,
+    /// Finished files, with the prefixes of their names, until they are known to be in the store.
+    unsent: Vec<(Encoded, String)>,
 }
 
 impl TableWriter {
     pub(super) fn empty(table: Table, delta: Delta) -> Self {
-        Self { table, delta, files: Vec::new(), filling: BTreeMap::new() }
+        Self { table, delta, files: Vec::new(), filling: BTreeMap::new(), unsent: Vec::new() }
     }
 
     pub(super) fn write(&mut self, tier: &'static str, batches: &[RecordBatch]) -> Result<()> {
@@ -109,18 +111,24 @@ impl TableWriter {
             Ok(it.file.finish()?.map(|file| (file, prefix(tier, it.range, shelf))))
         };
         let encoded = done.into_par_iter().map(finish).collect::<Result<Vec<_>>>()?;
-        let uploads: Vec<_> = encoded.into_iter().flatten().map(|(file, name)| self.delta.put(file, name)).collect();
+        self.unsent.extend(encoded.into_iter().flatten());
+        let uploads: Vec<_> =
+            self.unsent.iter().map(|(file, name)| self.delta.put(file.clone(), name.clone())).collect();
         self.files.extend(futures::future::try_join_all(uploads).await?);
+        self.unsent.clear();
         Ok(())
     }
 
     pub(super) async fn rewrite_without(&mut self, retracted: &[RowId]) -> Result<()> {
         let own = retracted.iter().filter(|row| row.table == self.table);
         let (hashes, times): (HashSet<_>, BTreeSet<_>) = own.map(|row| (row.hash, row.time)).unzip();
+        if hashes.is_empty() {
+            return Ok(());
+        }
         let stays = |batch: &RecordBatch| {
             BooleanArray::from_unary(batch["row_hash"].as_primitive::<Int64Type>(), |hash| !hashes.contains(&hash))
         };
-        for file in std::mem::take(&mut self.files) {
+        for file in self.files.clone() {
             let mut is_changed = false;
             if tier(&file) == SETTLED && times.range(time_range(&file)).next().is_some() {
                 for batch in self.delta.read(&file, &["row_hash"]).await? {
@@ -128,7 +136,6 @@ impl TableWriter {
                 }
             }
             if !is_changed {
-                self.files.push(file);
                 continue;
             }
             let mut kept = self.delta.new_file()?;
@@ -137,7 +144,9 @@ impl TableWriter {
                 kept.write(&filter_record_batch(&batch, &stays(&batch))?)?;
             }
             let prefix = file.path.rsplit_once('-').context("unexpected file name")?.0;
-            self.files.extend(self.delta.put_unless_empty(kept, prefix).await?);
+            let rewritten = self.delta.put_unless_empty(kept, prefix).await?;
+            self.files.retain(|other| other.path != file.path);
+            self.files.extend(rewritten);
         }
         Ok(())
     }

@@ -13,7 +13,9 @@ use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::fixtures::{ALL_EPISODES, Server, failed_mount, files_of, heavy, ingester, march, serve_command, stored};
+use crate::fixtures::{
+    ALL_EPISODES, Server, failed_mount, files_of, heavy, import, ingester, march, serve_command, stored,
+};
 
 /// Makes every write under a folder fail for a while, as a lost disk does, and for root too.
 fn obstruct(folder: &Path, duration: Duration) {
@@ -116,6 +118,34 @@ fn messages_that_kafka_loses_are_a_blind_spot() {
     pods(&["p1", "p4", "q1", "q2", "q3", "q4", "q5"]);
     eventually("the second loss shows", || Some(gaps()).filter(|gaps| gaps.len() >= 2).ok_or(()));
     assert_eq!(stored("SELECT kind FROM findings", store.path()), [json!({"kind": "blind_spot"})]);
+}
+
+#[test]
+fn an_evaluator_goes_on_after_an_error_without_folding_anything_again() {
+    let store = scratch();
+    let server = Server::start(&mut serve_command(store.path())).ready();
+    let mut pods = Vec::new();
+    for (part, pod) in [("evaluation.json", "p1"), ("episodes", "p2"), ("observations/_delta_log", "p3")] {
+        let (path, aside, failures) = (store.path().join(part), store.path().join("aside"), || {
+            server.process.log().matches("evaluation failed").count()
+        });
+        // Stopped, so that it meets the obstacle and never the moment without it.
+        server.process.signal("STOP");
+        import(store.path()).arg("--records-only").text_for(failed_mount(pod, 1, 1, march(), "x").to_string());
+        let before = failures();
+        std::fs::rename(&path, &aside).unwrap();
+        std::fs::write(&path, "obstacle").unwrap();
+        server.process.signal("CONT");
+        eventually("it has failed", || (failures() > before).then_some(()).ok_or(part));
+        server.process.signal("STOP");
+        std::fs::remove_file(&path).unwrap();
+        std::fs::rename(&aside, &path).unwrap();
+        server.process.signal("CONT");
+        pods.push(pod);
+        await_pods(&pods, |query| server.post_sql(query).1);
+    }
+    assert_eq!(stored("SELECT pod FROM observations", store.path()).len(), 3);
+    assert!(!server.process.log().contains("start over"), "{}", server.process.log());
 }
 
 fn send_pod(kafka: &Kafka, pod: &str) {

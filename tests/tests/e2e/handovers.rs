@@ -52,7 +52,7 @@ fn each_handover_is_judged_by_what_went_wrong_in_it() {
     let kubeconfig = collectors_kubeconfig(&lab);
     let mut serve = serve_command(store.path());
     serve.args(["--live", "--role=ingest", "--cluster=lab", "--listen=127.0.0.1:0"]).env("KUBECONFIG", &kubeconfig);
-    let _watcher = Process::start(&mut lab.inside(&mut serve));
+    let _watcher = Process::start(&mut lab.inside(&serve));
     apply(&lab, &["namespace", "cloud-node"]);
     ["old", "lost"].into_iter().for_each(|node| apply_as(&lab, "cloud-node", &[("cloud-node", node)]));
     MOVES.into_iter().for_each(|(pod, node)| create_pod(&lab, pod, node));

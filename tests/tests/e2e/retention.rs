@@ -65,6 +65,37 @@ fn episodes_outlive_their_records_and_open_ones_carry_on() {
     }
 }
 
+#[test]
+fn the_later_episodes_of_a_key_stay_one_row_each_when_the_first_expires() {
+    let (store, now) = (scratch(), jiff::Timestamp::now());
+    let attach = |days: i64| {
+        let time = now - jiff::SignedDuration::from_hours(24 * days);
+        let line = |seconds, text: &str| {
+            let time = time + jiff::SignedDuration::from_secs(seconds);
+            format!(
+                "{}\n",
+                json!({"ts": time.as_millisecond() as f64, "caller": "operation_generator.go:1", "msg": text})
+            )
+        };
+        let place = r#"for volume "pv-1" from node "node-1""#;
+        line(0, &format!("AttachVolume.Attach failed {place} : AttachmentLimitExceeded"))
+            + &line(30, &format!("AttachVolume.Attach succeeded {place}"))
+    };
+    import(store.path()).text_for(attach(22));
+    age_records(store.path(), 20);
+    // These came late, and so outlive the day on which they happened.
+    import(store.path()).text_for(attach(21) + &attach(20));
+    let query = "SELECT id, started_at, state FROM episodes ORDER BY started_at";
+    let wanted = json!(stored(query, store.path()));
+    assert_eq!(wanted.as_array().unwrap().len(), 3);
+
+    let server = Server::start(&mut serve_command(store.path()));
+    eventually_equal("the first one's records have expired", json!([{"kept": 4}]), || {
+        server.post_sql("SELECT count(*) AS kept FROM observations").1
+    });
+    assert_eq!(server.post_sql(query).1, wanted);
+}
+
 fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|it| it == extension)).collect()

@@ -8,7 +8,7 @@ use super::placing::Placed;
 use super::timeline::{End, QUIET_AFTER, Run, STUCK_AFTER};
 use super::{Folded, cause};
 use crate::classify::{Depth, Diagnosis, MULTI_ATTACH, Operation, Outcome};
-use crate::hash::stable_id;
+use crate::hash::{repeat_id, stable_id};
 use crate::identity::index::{ObjectIndex, driver_of};
 use crate::identity::objects::When;
 use crate::identity::pods::PodLife;
@@ -38,7 +38,7 @@ pub(super) fn write<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
         let mut episode = describe(run, placed, objects);
         let nth = repeats.entry(episode.id.clone()).and_modify(|nth| *nth += 1).or_default();
         if *nth > 0 {
-            episode.id = stable_id(&[&episode.id, &run.start.to_string()]);
+            episode.id = repeat_id(&episode.id, run.start);
         }
         diagnose(run, placed, objects, &mut episode);
         judge(run, placed, objects, &mut episode, folded);

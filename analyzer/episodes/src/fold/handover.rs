@@ -96,7 +96,7 @@ fn take_premature(material: &mut Material, placed: &[Placed], objects: &ObjectIn
                 && item.classification.cause() != Some(MULTI_ATTACH);
             span.contains(&item.time) && (is_specific || item.outcome() == Outcome::Success)
         };
-        if !holder.deleting.is_some_and(|time| time <= *start)
+        if holder.deleting.is_none_or(|time| time > *start)
             || life.first(|it| it.attached).is_some_and(|it| it.latest() < released)
             || members.iter().any(|&index| has_own_cause(&placed[index]))
         {

@@ -81,6 +81,10 @@ fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], objects: &
         pod.gone.is_none_or(|gone| gone.latest() >= run.start) && pod.start <= run.ends_by().saturating_add(SECOND)
     };
     let mut pods: Vec<_> = run.pods.iter().copied().chain(users.iter().copied().filter(waited)).collect();
+    // Those that had left before it began come from the wait before it.
+    if pods.iter().any(waited) {
+        pods.retain(waited);
+    }
     pods.sort_by_key(|&pod| (objects.pods.all[pod].start, pod));
     pods.dedup();
     run.pods = pods;

@@ -244,7 +244,8 @@ fn a_mount_that_is_tried_waits_for_no_holder() {
 #[test]
 fn a_job_that_finished_on_the_node_is_not_the_one_that_waits() {
     let (job, new) = (SHOP.stay(0, "node-a", 0), SHOP.stay(1, "node-a", MOVE));
-    let finished = edit(job.pod(MINUTE, |it| it.phase = "Succeeded".into()), |it| it.name = "backup".into());
+    let finished =
+        edit(job.pod(MINUTE, |it| (it.phase, it.started) = ("Succeeded".into(), true)), |it| it.name = "backup".into());
     let records = [SHOP.storage(), vec![finished, new.scheduled(), new.attach_failed(MOVE, BACKEND)]].concat();
     assert_eq!(later(records).iter().map(|it| (&*it.pod, it.pods)).collect::<Vec<_>>(), [("db-0", 1)]);
 }
