@@ -123,6 +123,14 @@ impl Episode {
         self.diagnosis.as_ref().map(|it| it.cause.as_str())
     }
 
+    fn is_alive(&self) -> bool {
+        ["failing", "pending"].contains(&self.state)
+    }
+
+    pub(crate) fn last_change(&self) -> i64 {
+        self.ended_at.unwrap_or(self.last_seen_at)
+    }
+
     pub(crate) fn add_note(&mut self, note: &str) {
         self.note.extend([if self.note.is_empty() { "" } else { "; " }, note]);
     }
@@ -172,6 +180,20 @@ impl Rows {
         let episodes = self.episodes.iter().map(|row| identity(Table::Episodes, row.started_at, row));
         let observations = self.observations.iter().map(|row| identity(Table::Observations, row.time, row));
         episodes.chain(observations).chain(self.volumes.iter().map(|row| identity(Table::Volumes, row.time, row)))
+    }
+
+    /// Takes out the open episodes, what happened after `time`, and the observations of either. Also returns when the
+    /// last of that happened, the open episodes aside.
+    pub(crate) fn take_unsettled(&mut self, time: i64) -> (Self, Option<i64>) {
+        let episodes: Vec<_> = self.episodes.extract_if(.., |it| it.is_alive() || it.last_change() > time).collect();
+        let ids: HashSet<_> = episodes.iter().map(|it| &it.id).collect();
+        let is_unsettled = |it: &mut Observation| it.time > time || ids.contains(&it.whereabouts.episode);
+        let observations: Vec<_> = self.observations.extract_if(.., is_unsettled).collect();
+        let volumes: Vec<_> = self.volumes.extract_if(.., |it| it.time > time).collect();
+        let changes = episodes.iter().filter(|it| !it.is_alive()).map(Episode::last_change);
+        let changes = changes.chain(observations.iter().map(|it| it.time)).chain(volumes.iter().map(|it| it.time));
+        let last_change = changes.filter(|&change| change > time).max();
+        (Self { episodes, observations, volumes }, last_change)
     }
 
     /// Removes the rows that are among `known`, and returns those of `known` that are not here.

@@ -208,7 +208,6 @@ fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Epis
             .flatten()
             .filter(|&time| time > watermark);
         folded.wake_at = changes.chain(folded.wake_at).min();
-        folded.has_open_episodes |= is_alive;
     }
 }
 

@@ -25,9 +25,6 @@ pub(crate) struct Folded {
     pub rows: Rows,
     /// The watermark at which a row would change with no new fact.
     pub(crate) wake_at: Option<i64>,
-    pub(crate) has_open_episodes: bool,
-    /// The latest time in any episode.
-    pub(crate) last_end: i64,
     /// The nodes whose present health bears on the rows.
     pub nodes: Vec<u64>,
 }
@@ -48,12 +45,5 @@ pub fn fold(mut facts: Vec<&Fact>, context: Context) -> Folded {
     chain::link(&runs, &objects, &mut folded.rows.episodes);
     holder::judge(&runs, &placed, &objects, &mut folded);
     folded.rows.observations = observation::rows(&runs, &folded.rows.episodes, &mut placed, &objects, context.cluster);
-    folded.last_end = folded
-        .rows
-        .episodes
-        .iter()
-        .map(|episode| episode.ended_at.unwrap_or(episode.last_seen_at))
-        .max()
-        .unwrap_or(i64::MIN);
     folded
 }

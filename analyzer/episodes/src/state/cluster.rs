@@ -16,12 +16,12 @@ use crate::identity::Context;
 use crate::identity::names::Name;
 use crate::identity::namesakes::Namesakes;
 use crate::identity::topology::Topology;
-use crate::rows::{RowId, Rows};
+use crate::rows::{Episode, RowId, Rows};
 use crate::spill::Spill;
 use crate::tables::Tabular;
 use crate::time::MINUTE;
 
-/// A group's rows settle once nothing in it is open and nothing has happened for this long.
+/// A row settles once it has been over for this long.
 const SETTLE_AFTER: i64 = 10 * MINUTE;
 
 /// Rows that may still change, with the watermark at which to look again.
@@ -137,22 +137,20 @@ impl Cluster {
         let (facts, known) = packing::unpack(&packed)?;
         let Self { name: cluster, topology, namesakes, watermark, .. } = self;
         let mut folded = fold(facts.iter().collect(), Context { cluster, topology, namesakes, watermark: *watermark });
+        let last_end = folded.rows.episodes.iter().map(Episode::last_change).max().unwrap_or(i64::MIN);
         let retracted = folded.rows.remove_known(&known);
         // An episode that a listing ended depends on that listing being the first.
-        let newest = self.groups.newest(id).max(folded.last_end);
-        let settle_at = Some(newest + SETTLE_AFTER).filter(|&time| self.watermark < time && !folded.has_open_episodes);
-        let wake_at = folded.wake_at.into_iter().chain(settle_at).min();
+        let newest = self.groups.newest(id).max(last_end);
         let nodes = if is_last { Vec::new() } else { folded.nodes };
         let mut refolded = Refolded { retracted, newest, packed: Packer::default(), working: None, nodes };
         refolded.packed.retracted(&refolded.retracted)?;
-        if is_last {
-            settled.append(folded.rows);
-        } else if folded.has_open_episodes || wake_at.is_some() {
-            refolded.working = Some((folded.rows, wake_at));
-        } else {
+        if !is_last {
+            let (working, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
+            let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
+            refolded.working = (wake_at.is_some() || !working.episodes.is_empty()).then_some((working, wake_at));
             refolded.packed.settled(folded.rows.identities().collect())?;
-            settled.append(folded.rows);
         }
+        settled.append(folded.rows);
         Ok(refolded)
     }
 

@@ -136,3 +136,21 @@ fn a_fleet_in_any_order_gives_the_simulators_truth() {
     }
     assert!(long_waits > 20, "{long_waits}");
 }
+
+#[test]
+fn a_volumes_earlier_moves_settle_and_stay_settled() {
+    let (mut state, mut records) = (FoldState::new(RULES.clone(), None), Vec::new());
+    let fleet = Fleet { nodes: 6, hours: 6.0, starts_per_day: 200.0, noise: false, lost_per_day: 0.0, ..Fleet::new(1) };
+    fleet.stream(|it| records.push(it.record), drop);
+    let (mut settled, mut retracted) = (0, 0);
+    for batch in records.chunks(records.len() / 24) {
+        add(&state, batch);
+        while let Some(changes) = state.fold_some(false, |rows| rows.episodes.len()).unwrap() {
+            settled += changes.settled.iter().sum::<usize>();
+            retracted += changes.retracted.len();
+        }
+    }
+    let working: usize =
+        state.working_rows(|parts| parts.iter().map(|it| it.episodes.len()).sum::<usize>()).iter().sum();
+    assert!(settled > 20 * working && retracted == 0, "{settled} settled, {working} working, {retracted} retracted");
+}
