@@ -45,7 +45,7 @@ impl ImportArgs {
             rows.is_full()
         };
         let append = async |rows: RecordRows| {
-            count += rows.len();
+            count += rows.count();
             table.append(&rows.finish()?, time::now()).await
         };
         let notes = read_files(&self.paths, &self.read, fill, append).await?;

@@ -51,7 +51,7 @@ impl Writer {
     /// Tries until the rows are committed; it fails only if the server is stopped first.
     pub(crate) async fn flush(&mut self) -> Result<()> {
         self.flushed_at = Instant::now();
-        let count = self.rows.len();
+        let count = self.rows.count();
         if count == 0 {
             return Ok(());
         }

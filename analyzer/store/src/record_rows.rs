@@ -81,7 +81,7 @@ impl RecordRows {
         self.bytes_handed_on = self.bytes;
     }
 
-    pub fn len(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.count
     }
 

@@ -9,6 +9,6 @@ macro_rules! pattern {
 pub(crate) use pattern;
 
 /// The text of a capture group; empty if it took no part in the match.
-pub fn group<'t>(captures: &regex::Captures<'t>, index: usize) -> &'t str {
+pub(crate) fn group<'t>(captures: &regex::Captures<'t>, index: usize) -> &'t str {
     captures.get(index).map_or("", |found| found.as_str())
 }

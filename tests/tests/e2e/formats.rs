@@ -161,6 +161,36 @@ fn tables_explain_a_zone_mismatch_and_failures_alone_give_no_rate() {
 }
 
 #[test]
+fn a_description_says_since_when_the_holder_is_down_and_a_table_does_not() {
+    let waiting = "\
+NAME      ATTACHER   PV     NODE     ATTACHED   AGE
+csi-0a1   d          disk   node-a   true       9d
+
+LAST SEEN   TYPE      REASON               OBJECT     MESSAGE
+20m         Normal    Scheduled            pod/db-0   Successfully assigned shop/db-0 to node-b
+20m         Warning   FailedAttachVolume   pod/db-0   Waiting for detach for volume \"disk\" Volume is already used by pod(s) db-1
+";
+    let described = "\
+Name:               node-a
+Roles:              <none>
+CreationTimestamp:  Sun, 01 Feb 2026 00:00:00 +0000
+Conditions:
+  Type    Status    LastHeartbeatTime                 LastTransitionTime                Reason
+  Ready   Unknown   Sun, 01 Mar 2026 10:50:00 +0100   Sun, 01 Mar 2026 10:51:00 +0100   NodeStatusUnknown
+System Info:
+  Kubelet Version:  v1.33.5
+Events:             <none>
+";
+    let listed = "NAME     STATUS     ROLES    AGE   VERSION\nnode-a   NotReady   <none>   28d   v1.33.5\n";
+    for (node, state) in
+        [(described, "which has been unreachable since 2026-03-01 09:51:00 UTC;"), (listed, "which is not ready;")]
+    {
+        let rows = rows_for("SELECT note FROM episodes WHERE held_by = 'node-a'", format!("{node}\n{waiting}"));
+        assert!(rows[0]["note"].as_str().is_some_and(|note| note.contains(state)), "{rows}");
+    }
+}
+
+#[test]
 fn a_broken_object_is_reported_with_its_line_and_costs_nothing_else() {
     let items = ["web-0", "web-1", "web-2"].map(|pod| failed_mount(pod, 3, 1, march(), "x"));
     let list = format!("{:#}", json!({"apiVersion": "v1", "items": items, "kind": "List"}));

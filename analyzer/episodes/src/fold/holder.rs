@@ -7,6 +7,7 @@ use super::timeline::{End, Run};
 use super::{Folded, handover};
 use crate::classify::{MULTI_ATTACH, Operation, is_pasteable};
 use crate::identity::health::Health::{self, *};
+use crate::identity::health::UNDATED;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
 use crate::identity::pods::PodLife;
@@ -136,6 +137,8 @@ fn clock(time: i64) -> String {
 fn describe((since, health): (i64, Health)) -> String {
     match health {
         Alive => "is alive".to_owned(),
+        NotReady if since == UNDATED => "is not ready".to_owned(),
+        Unreachable if since == UNDATED => "is unreachable".to_owned(),
         NotReady => format!("has not been ready since {}", clock(since)),
         Unreachable => format!("has been unreachable since {}", clock(since)),
         OutOfService => "is tainted as out of service".to_owned(),

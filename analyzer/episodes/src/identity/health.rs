@@ -36,6 +36,9 @@ impl Health {
     }
 }
 
+/// A table shows how a node is, and not since when.
+pub(crate) const UNDATED: i64 = i64::MIN;
+
 /// By resource version, the earliest time at which a node is known to have had each health.
 #[derive(Default)]
 pub(crate) struct HealthHistory(BTreeMap<(u64, Health), i64>);
@@ -43,8 +46,9 @@ pub(crate) struct HealthHistory(BTreeMap<(u64, Health), i64>);
 impl HealthHistory {
     pub(crate) fn add(&mut self, seen: i64, resource_version: u64, node: &Node) {
         let Some(health) = Health::of(node) else { return };
-        let began = node.ready_since_micros.filter(|&it| health != Health::OutOfService && time::is_plausible(it));
-        let since = began.map_or(seen, |began| began.min(seen));
+        // A taint has no time of its own.
+        let began = node.ready_since_micros.filter(|&it| time::is_plausible(it));
+        let since = if health == Health::OutOfService { seen } else { began.unwrap_or(UNDATED) };
         self.0.entry((resource_version, health)).and_modify(|known| *known = since.min(*known)).or_insert(since);
     }
 

@@ -119,7 +119,11 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
                 .captures(text)
                 .map(|it| it[1].to_owned())
                 .unwrap_or_default(),
-            ready_since_micros: None,
+            // The second time in its row is that of the last transition.
+            ready_since_micros: pattern!(r" Ready [A-Za-z]+ .{25} [+-][0-9]{4} (.{25} [+-][0-9]{4})")
+                .captures(text)
+                .and_then(|time| jiff::fmt::rfc2822::parse(&time[1]).ok())
+                .map(|time| time.timestamp().as_microsecond()),
             taints: node_taints(|key| text.contains(key)),
         };
         ("Node", State::Node(node))
