@@ -57,7 +57,7 @@ fn main() -> anyhow::Result<()> {
     let usual = one_more_record(&rules, &small)?;
     println!("One more record, on 30 nodes after an hour: {usual:.2} ms");
     for (what, fleet) in [
-        ("on 30,000 nodes, whose tenants use the same names", Fleet { nodes: 30_000, ..small.clone() }),
+        ("on 10,000 nodes, whose tenants use the same names", Fleet { nodes: 10_000, ..small.clone() }),
         ("after 14 days", Fleet { hours: 14.0 * 24.0, ..small }),
     ] {
         println!("  {what}: {:.1} times as long", one_more_record(&rules, &fleet)? / usual);
