@@ -18,6 +18,9 @@ mod generated {
 }
 pub use generated::*;
 
+#[doc(hidden)]
+pub mod view;
+
 impl Record {
     /// A record of `body` at the given time.
     pub fn new(time_micros: i64, body: record::Body) -> Self {

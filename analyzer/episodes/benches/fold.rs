@@ -28,7 +28,7 @@ fn evaluate(state: &mut FoldState, records: &[(String, Vec<u8>)]) -> anyhow::Res
         )
     })?;
     let classified = began.elapsed().as_secs_f64();
-    while state.fold_some(false, |rows| Rows::batches(&[&rows]))?.is_some() {}
+    while state.fold_some(|rows| Rows::batches(&[&rows]))?.is_some() {}
     Ok([classified, began.elapsed().as_secs_f64() - classified])
 }
 

@@ -25,17 +25,19 @@ impl Arrival {
         Self { time, latest_credible: time + DAY + CLOCK_SKEW }
     }
 
-    /// What takes the record's place, if it is from the future.
-    pub fn set_aside(self, record: &Record) -> Option<Record> {
-        (record.time_micros > self.latest_credible).then(|| {
-            let date = match time::is_plausible(record.time_micros) {
-                true => time::timestamp(record.time_micros).strftime("%F %T UTC").to_string(),
-                false => "beyond the calendar".to_owned(),
-            };
-            let error = format!("{} is dated {date}, which is in the future, and was set aside", name(record));
-            let (offset, payload) = (record.id() as i64, record.encode_to_vec());
-            Record::new(self.time, Body::Rejected(Rejected { offset, payload, error, ..Rejected::default() }))
-        })
+    pub fn is_credible(self, time: i64) -> bool {
+        time <= self.latest_credible
+    }
+
+    /// What takes the place of a record whose time is not credible.
+    pub fn set_aside(self, record: &Record) -> Record {
+        let date = match time::is_plausible(record.time_micros) {
+            true => time::timestamp(record.time_micros).strftime("%F %T UTC").to_string(),
+            false => "beyond the calendar".to_owned(),
+        };
+        let error = format!("{} is dated {date}, which is in the future, and was set aside", name(record));
+        let (offset, payload) = (record.id() as i64, record.encode_to_vec());
+        Record::new(self.time, Body::Rejected(Rejected { offset, payload, error, ..Rejected::default() }))
     }
 }
 

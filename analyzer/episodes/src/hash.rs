@@ -1,7 +1,9 @@
 use std::hash::{BuildHasher, Hash};
 
+use compact_str::CompactString;
+
 /// Raise it when a checkpoint, an archive or what is hashed for them changes its form.
-const LAYOUT: u32 = 3;
+const LAYOUT: u32 = 4;
 
 /// A build can take up the checkpoints of those that have the same layout.
 pub fn layout() -> String {
@@ -20,7 +22,14 @@ pub(crate) fn hash_of(value: impl Hash) -> u64 {
 
 /// An id that users see and that every release derives alike.
 pub fn stable_id(parts: &[&str]) -> String {
-    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(parts.join("\0").as_bytes()))
+    inline_id(parts).into()
+}
+
+/// [`stable_id`], with nothing on the heap.
+pub(crate) fn inline_id(parts: &[&str]) -> CompactString {
+    let hash = xxhash_rust::xxh3::xxh3_64(parts.join("\0").as_bytes());
+    let digits: [u8; 16] = std::array::from_fn(|at| b"0123456789abcdef"[(hash >> (60 - 4 * at)) as usize % 16]);
+    CompactString::from_utf8(digits).expect("digits are text")
 }
 
 /// The id of an episode whose key an earlier one had, which has the id `first`.

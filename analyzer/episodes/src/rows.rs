@@ -1,15 +1,19 @@
 //! The rows that folding yields.
 
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use compact_str::CompactString;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use crate::classify::{Classification, Diagnosis, Operation};
+use crate::classify::{Depth, Operation, Outcome};
 use crate::hash::hash_of;
 use crate::tables::Table;
 use crate::time::HOUR;
+
+/// Most names are short enough to need no allocation.
+pub(crate) type Name = CompactString;
 
 /// What a node is like. Text is empty where unknown, here and in all rows, and becomes null.
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,16 +31,16 @@ pub(crate) struct Traits {
 
 #[derive(Debug, Default, Hash)]
 pub(crate) struct Episode {
-    pub(crate) id: String,
-    pub(crate) cluster: String,
+    pub(crate) id: Name,
+    pub(crate) cluster: Name,
     pub(crate) operation: &'static str,
-    pub(crate) namespace: String,
-    pub(crate) workload: String,
-    pub(crate) pod: String,
+    pub(crate) namespace: Name,
+    pub(crate) workload: Name,
+    pub(crate) pod: Name,
     pub(crate) pods: u32,
-    pub(crate) claim: String,
-    pub(crate) volume: String,
-    pub(crate) node: String,
+    pub(crate) claim: Name,
+    pub(crate) volume: Name,
+    pub(crate) node: Name,
     pub(crate) started_at: i64,
     pub(crate) last_seen_at: i64,
     pub(crate) ended_at: Option<i64>,
@@ -46,22 +50,27 @@ pub(crate) struct Episode {
     pub(crate) in_rates: bool,
     pub(crate) failures: u64,
     pub(crate) backoff_micros: Option<i64>,
-    pub(crate) diagnosis: Option<Arc<Diagnosis>>,
+    pub(crate) cause: Name,
+    /// In no column.
+    pub(crate) depth: Option<Depth>,
+    pub(crate) error_code: Name,
+    pub(crate) signature: String,
+    pub(crate) evidence: String,
     pub(crate) message: String,
     pub(crate) note: String,
-    pub(crate) held_by: String,
+    pub(crate) held_by: Name,
     pub(crate) holder_state: &'static str,
     pub(crate) next_step: String,
-    pub(crate) blocked_by: String,
-    pub(crate) root_cause: String,
-    pub(crate) driver: String,
-    pub(crate) driver_version: String,
-    pub(crate) storage_class: String,
+    pub(crate) blocked_by: Name,
+    pub(crate) root_cause: Name,
+    pub(crate) driver: Name,
+    pub(crate) driver_version: Name,
+    pub(crate) storage_class: Name,
     pub(crate) size_bytes: Option<u64>,
-    pub(crate) volume_zone: String,
+    pub(crate) volume_zone: Name,
     pub(crate) pod_scheduled_at: Option<i64>,
     pub(crate) attach_limit: Option<u32>,
-    pub(crate) traits: Arc<Traits>,
+    pub(crate) traits: Option<Arc<Traits>>,
 }
 
 #[derive(Debug, Hash)]
@@ -70,38 +79,47 @@ pub(crate) struct Observation {
     pub(crate) fact_id: u64,
     pub(crate) time: i64,
     pub(crate) source: &'static str,
-    pub(crate) whereabouts: Arc<Whereabouts>,
+    pub(crate) cluster: Name,
+    pub(crate) namespace: Name,
+    pub(crate) pod: Name,
+    pub(crate) node: Name,
+    pub(crate) volume: Name,
+    pub(crate) episode: Name,
     pub(crate) operation: Operation,
-    pub(crate) classification: Arc<Classification>,
-    pub(crate) message: String,
-    pub(crate) backoff_micros: Option<i64>,
+    pub(crate) outcome: Outcome,
+    pub(crate) cause: Name,
     pub(crate) occurrences: u32,
+    pub(crate) quoted: Quoted,
 }
 
-/// What an observation shares with those of its retries.
-#[derive(Debug, Hash)]
-pub(crate) struct Whereabouts {
-    pub(crate) cluster: String,
-    pub(crate) namespace: String,
-    pub(crate) pod: String,
-    pub(crate) node: String,
-    pub(crate) volume: String,
-    pub(crate) episode: String,
+/// What an observation copies from its message.
+#[derive(Debug, Default)]
+pub(crate) struct Quoted {
+    pub(crate) message: String,
+    pub(crate) reason: Name,
+    pub(crate) error_code: Name,
+    pub(crate) signature: String,
+    pub(crate) backoff_micros: Option<i64>,
+}
+
+/// The fact's id stands for all of it, so a row can be recognised without it.
+impl Hash for Quoted {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 #[derive(Debug, Hash)]
 pub(crate) struct VolumeRow {
     pub(crate) time: i64,
-    pub(crate) cluster: String,
-    pub(crate) volume: String,
-    pub(crate) phase: String,
-    pub(crate) driver: String,
-    pub(crate) handle: String,
-    pub(crate) storage_class: String,
+    pub(crate) cluster: Name,
+    pub(crate) volume: Name,
+    pub(crate) phase: Name,
+    pub(crate) driver: Name,
+    pub(crate) handle: Name,
+    pub(crate) storage_class: Name,
     pub(crate) size_bytes: Option<u64>,
-    pub(crate) zone: String,
-    pub(crate) namespace: String,
-    pub(crate) claim: String,
+    pub(crate) zone: Name,
+    pub(crate) namespace: Name,
+    pub(crate) claim: Name,
 }
 
 pub(crate) struct NodeRow {
@@ -123,7 +141,12 @@ pub(crate) struct PluginRow {
 
 impl Episode {
     pub fn cause(&self) -> Option<&str> {
-        self.diagnosis.as_ref().map(|it| it.cause.as_str())
+        self.depth.map(|_| self.cause.as_str())
+    }
+
+    pub(crate) fn traits(&self) -> &Traits {
+        static UNKNOWN: LazyLock<Traits> = LazyLock::new(Traits::default);
+        self.traits.as_deref().unwrap_or_else(|| &UNKNOWN)
     }
 
     pub(crate) fn is_alive(&self) -> bool {
@@ -139,20 +162,6 @@ impl Episode {
     }
 }
 
-/// The rest of a diagnosis follows from the message, which is hashed beside it.
-impl Hash for Diagnosis {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.cause.hash(state);
-    }
-}
-
-/// Only these show in a row.
-impl Hash for Classification {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.outcome, &self.diagnosis, &self.reason).hash(state);
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Rows {
     pub(crate) episodes: Vec<Episode>,
@@ -165,6 +174,7 @@ pub struct Rows {
 pub struct RowId {
     pub table: Table,
     pub time: i64,
+    #[serde(with = "postcard::fixint::le")]
     pub hash: i64,
 }
 
@@ -179,6 +189,16 @@ impl Rows {
         self.volumes.append(&mut other.volumes);
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.episodes.len() + self.observations.len() + self.volumes.len()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.episodes.clear();
+        self.observations.clear();
+        self.volumes.clear();
+    }
+
     pub(crate) fn identities(&self) -> impl Iterator<Item = RowId> {
         let episodes = self.episodes.iter().map(|row| identity(Table::Episodes, row.started_at, row));
         let observations = self.observations.iter().map(|row| identity(Table::Observations, row.time, row));
@@ -191,7 +211,7 @@ impl Rows {
         let episodes: Vec<_> = self.episodes.extract_if(.., |it| it.is_alive() || it.last_change() > time).collect();
         let ids: HashSet<_> = episodes.iter().map(|it| &it.id).collect();
         let is_unsettled =
-            |it: &mut Observation| it.time > time || (it.time > time - HOUR && ids.contains(&it.whereabouts.episode));
+            |it: &mut Observation| it.time > time || (it.time > time - HOUR && ids.contains(&it.episode));
         let observations: Vec<_> = self.observations.extract_if(.., is_unsettled).collect();
         let volumes: Vec<_> = self.volumes.extract_if(.., |it| it.time > time).collect();
         let changes = episodes.iter().filter(|it| !it.is_alive()).map(Episode::last_change);

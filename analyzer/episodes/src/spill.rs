@@ -30,8 +30,8 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Keeps what `fill` appends. The chunk can be read after the next [`Self::flush`].
-    pub fn write(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Chunk> {
+    /// Keeps what `fill` appends. The chunk can be read after the next [`Self::finish`].
+    pub(crate) fn write(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Chunk> {
         if self.buffer.len() > FLUSH_BYTES {
             self.flush()?;
         }
@@ -40,18 +40,29 @@ impl Spill {
         Ok(Chunk { offset: self.written + start as u64, length: (self.buffer.len() - start).try_into()? })
     }
 
-    pub fn flush(&mut self) -> Result<()> {
+    fn flush(&mut self) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.buffer);
+        if !buffer.is_empty() {
+            self.write_now(&buffer)?;
+        }
+        buffer.clear();
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    /// For one that is not written to in any other way.
+    pub fn write_now(&mut self, bytes: &[u8]) -> Result<Chunk> {
         let file = match self.file.take() {
             Some(file) => file,
             None => tempfile::tempfile().context("cannot create a temporary file; set TMPDIR")?,
         };
+        let chunk = Chunk { offset: self.written, length: bytes.len().try_into()? };
         self.file
             .insert(file)
-            .write_all_at(&self.buffer, self.written)
+            .write_all_at(bytes, chunk.offset)
             .context("cannot write a temporary file; set TMPDIR")?;
-        self.written += self.buffer.len() as u64;
-        self.buffer.clear();
-        Ok(())
+        self.written += bytes.len() as u64;
+        Ok(chunk)
     }
 
     /// Flushes, and frees the buffer of one that will rest for a while.

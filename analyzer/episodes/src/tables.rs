@@ -7,7 +7,6 @@ use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch,
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
-use crate::classify::Diagnosis;
 use crate::coverage::{GapRow, SourceRow};
 use crate::hash::hash_of;
 use crate::rows::{Episode, NodeRow, Observation, PluginRow, Rows, VolumeRow};
@@ -107,10 +106,6 @@ fn flag<R>(rows: &[&R], get: impl Fn(&R) -> bool) -> ArrayRef {
     Arc::new(rows.iter().map(|row| Some(get(row))).collect::<BooleanArray>())
 }
 
-fn diagnosed(diagnosis: &Option<Arc<Diagnosis>>, get: fn(&Diagnosis) -> &str) -> &str {
-    diagnosis.as_deref().map_or("", get)
-}
-
 macro_rules! columns {
     ($($row:ident($it:ident) { $($name:literal: $kind:ident($value:expr),)* })*) => {$(
         impl Tabular for $row {
@@ -142,10 +137,10 @@ columns! {
         "in_rates": flag(it.in_rates),
         "failures": count(Some(it.failures)),
         "backoff_seconds": seconds(it.backoff_micros),
-        "cause": text(diagnosed(&it.diagnosis, |it| &it.cause)),
-        "error_code": text(diagnosed(&it.diagnosis, |it| &it.error_code)),
-        "signature": text(diagnosed(&it.diagnosis, |it| &it.signature)),
-        "evidence": text(diagnosed(&it.diagnosis, |it| &it.evidence)),
+        "cause": text(&it.cause),
+        "error_code": text(&it.error_code),
+        "signature": text(&it.signature),
+        "evidence": text(&it.evidence),
         "message": text(&it.message),
         "note": text(&it.note),
         "held_by": text(&it.held_by),
@@ -153,16 +148,16 @@ columns! {
         "driver_version": text(&it.driver_version),
         "storage_class": text(&it.storage_class),
         "size_bytes": count(it.size_bytes),
-        "region": text(&it.traits.region),
-        "zone": text(&it.traits.zone),
+        "region": text(&it.traits().region),
+        "zone": text(&it.traits().zone),
         "volume_zone": text(&it.volume_zone),
-        "instance_type": text(&it.traits.instance_type),
-        "node_pool": text(&it.traits.node_pool),
-        "kubelet_version": text(&it.traits.kubelet_version),
-        "os_image": text(&it.traits.os_image),
-        "node_image": text(&it.traits.node_image),
-        "kernel_version": text(&it.traits.kernel_version),
-        "runtime_version": text(&it.traits.runtime_version),
+        "instance_type": text(&it.traits().instance_type),
+        "node_pool": text(&it.traits().node_pool),
+        "kubelet_version": text(&it.traits().kubelet_version),
+        "os_image": text(&it.traits().os_image),
+        "node_image": text(&it.traits().node_image),
+        "kernel_version": text(&it.traits().kernel_version),
+        "runtime_version": text(&it.traits().runtime_version),
         "row_hash": count(Some(hash_of(it))),
         "blocked_by": text(&it.blocked_by),
         "root_cause": text(&it.root_cause),
@@ -173,22 +168,22 @@ columns! {
     }
     Observation(it) {
         "time": time(Some(it.time)),
-        "cluster": text(&it.whereabouts.cluster),
+        "cluster": text(&it.cluster),
         "source": text(it.source),
-        "namespace": text(&it.whereabouts.namespace),
-        "pod": text(&it.whereabouts.pod),
-        "node": text(&it.whereabouts.node),
-        "volume": text(&it.whereabouts.volume),
+        "namespace": text(&it.namespace),
+        "pod": text(&it.pod),
+        "node": text(&it.node),
+        "volume": text(&it.volume),
         "operation": text(it.operation.word()),
-        "outcome": text(it.classification.outcome.word()),
-        "cause": text(diagnosed(&it.classification.diagnosis, |it| &it.cause)),
-        "error_code": text(diagnosed(&it.classification.diagnosis, |it| &it.error_code)),
-        "signature": text(diagnosed(&it.classification.diagnosis, |it| &it.signature)),
-        "reason": text(&it.classification.reason),
-        "message": text(&it.message),
-        "backoff_seconds": seconds(it.backoff_micros),
+        "outcome": text(it.outcome.word()),
+        "cause": text(&it.cause),
+        "error_code": text(&it.quoted.error_code),
+        "signature": text(&it.quoted.signature),
+        "reason": text(&it.quoted.reason),
+        "message": text(&it.quoted.message),
+        "backoff_seconds": seconds(it.quoted.backoff_micros),
         "occurrences": count(Some(it.occurrences.into())),
-        "episode": text(&it.whereabouts.episode),
+        "episode": text(&it.episode),
         "row_hash": count(Some(hash_of(it))),
     }
     VolumeRow(it) {

@@ -12,7 +12,7 @@ use mountwatch_episodes::{Coverage, Table};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Batches, Data, Knowledge, Library, STACK_BYTES, Scope, Session, Snapshot};
+use super::{Batches, Data, Knowledge, Library, Room, STACK_BYTES, Scope, Session, Snapshot};
 
 /// The time judged, in microseconds: 2026-03-02 12:00 UTC.
 const AS_OF: i64 = 1_772_452_800_000_000;
@@ -42,9 +42,8 @@ async fn rows_of(table: Table, sql: &str, knowledge: &Knowledge) -> Data {
             Some(column) => cast(column, field.data_type()).unwrap(),
             None => new_null_array(field.data_type(), given.num_rows()),
         };
-        batches
-            .push(RecordBatch::try_new(table.schema(), table.schema().fields().iter().map(column).collect()).unwrap())
-            .unwrap();
+        let batch = RecordBatch::try_new(table.schema(), table.schema().fields().iter().map(column).collect()).unwrap();
+        batches.0.push(Arc::<Room>::default().keep(batch).unwrap());
     }
     Data::Local(Arc::new(batches))
 }

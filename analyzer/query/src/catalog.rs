@@ -33,6 +33,8 @@ use super::{
 use mountwatch_episodes::time::{self, HOUR, SECOND};
 use mountwatch_episodes::{Table, Tabular, Watermark};
 
+/// The tables that are made by running the detectors, which may read anything.
+pub(super) const DETECTED: [&str; 3] = ["findings", "stored_incidents", "incident_episodes"];
 const PLAIN_TABLES: [&str; 7] =
     ["findings", "incident_episodes", "clusters", "causes", "settings", "gaps", "stored_sources"];
 

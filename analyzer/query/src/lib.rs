@@ -39,7 +39,7 @@ use serde::{Deserialize, Serialize};
 pub use self::advice::Advice;
 #[cfg(feature = "ballista")]
 pub use self::ballista::parse_scheduler;
-pub use self::batches::Batches;
+pub use self::batches::{Batches, Room};
 use self::catalog::Catalog;
 pub use self::detectors::{Outcomes, Pace};
 pub use self::findings::{Finding, Severity};

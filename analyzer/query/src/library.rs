@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use include_dir::{Dir, File, include_dir};
 use serde::{Deserialize, Serialize};
 
+use super::catalog::DETECTED;
 use super::tokens::{reads_table, substitute, words};
 use super::{Pace, quoted};
 
@@ -134,10 +135,7 @@ impl Library {
     pub fn may_read_observations(&self, sql: &str) -> bool {
         let (mut ahead, mut seen) = (words(sql).collect::<Vec<_>>(), HashSet::new());
         while let Some(word) = ahead.pop() {
-            // These three run the detectors, which may read anything.
-            if word.starts_with("stored_observations")
-                || ["findings", "stored_incidents", "incident_episodes"].contains(&&*word)
-            {
+            if word.starts_with("stored_observations") || DETECTED.contains(&&*word) {
                 return true;
             }
             let queries = self.views.get(&word).into_iter().chain(self.expressions.get(&word));

@@ -105,7 +105,7 @@ impl Snapshot {
 
     pub(super) fn is_small(&self) -> bool {
         self.tables.values().all(|data| match data {
-            Data::Local(batches) => batches.rows < 200_000,
+            Data::Local(batches) => batches.rows() < 200_000,
             Data::Files(files) => files.iter().map(|file| file.bytes).sum::<u64>() < 1024 * 1024,
         })
     }

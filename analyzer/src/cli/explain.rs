@@ -3,12 +3,12 @@ use std::io::{BufRead, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 use mountwatch_collector::internal::printable;
-use mountwatch_proto::record::Body;
+use prost::Message;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{RulesArgs, print};
-use mountwatch_episodes::classify::{Classification, Outcome, Rules};
+use mountwatch_episodes::classify::{Arena, Outcome, Rules};
 use mountwatch_query::Advice;
 
 #[derive(clap::Args)]
@@ -78,24 +78,20 @@ fn explain_lines(rules: &Rules) -> Result<()> {
 }
 
 fn explain(asked: &Asked, rules: &Rules) -> Value {
-    let classification = match mountwatch_collector::read_message(&asked.message, asked.reason.as_deref())
-        .and_then(|record| record.body)
-    {
-        Some(Body::Event(event)) => rules.read_event(&event).classification,
-        Some(Body::Log(log)) => rules.read_log(&log).classification,
-        _ => Classification::default(),
-    };
+    let record = mountwatch_collector::read_message(&asked.message, asked.reason.as_deref());
+    let (encoded, arena) = (record.unwrap_or_default().encode_to_vec(), Arena::new());
+    let classification = rules.read_record(&encoded, &arena);
     let known =
         |text: &str| (!text.is_empty() && classification.outcome != Outcome::Unrelated).then(|| text.to_owned());
     let (subject, diagnosis) = (&classification.subject, classification.diagnosis.as_ref());
     let names = [
-        ("message", &asked.message),
-        ("operation", &classification.operation.map_or("", |it| it.word()).to_owned()),
-        ("namespace", &subject.namespace),
-        ("pod", &subject.pod),
-        ("volume", &subject.volume),
-        ("node", &subject.node),
-        ("driver", &subject.driver),
+        ("message", &*asked.message),
+        ("operation", classification.operation.map_or("", |it| it.word())),
+        ("namespace", subject.namespace),
+        ("pod", subject.pod),
+        ("volume", subject.volume),
+        ("node", subject.node),
+        ("driver", subject.driver),
     ];
     let names: BTreeMap<_, _> =
         names.into_iter().filter_map(|(key, name)| Some((key.to_owned(), known(name)?))).collect();
@@ -105,9 +101,9 @@ fn explain(asked: &Asked, rules: &Rules) -> Value {
         "outcome": classification.outcome,
         "cause": classification.cause(),
         "meaning": classification.cause().and_then(|id| rules.cause(id)).map(|cause| &cause.title),
-        "volume": known(&classification.volume()),
-        "error_code": diagnosis.and_then(|it| known(&it.error_code)),
-        "signature": diagnosis.map(|it| &it.signature),
+        "volume": known(classification.volume()),
+        "error_code": diagnosis.and_then(|it| known(it.error_code)),
+        "signature": diagnosis.map(|it| it.signature),
         "retry": retry,
         "next_step": next_step,
         "caution": caution,

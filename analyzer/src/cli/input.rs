@@ -95,7 +95,7 @@ impl Input {
                 let at = at.or(self.live.then(time::now));
                 let mut fold = Fold::new(knowledge.rules.clone(), at);
                 if statement.is_some_and(|sql| !knowledge.library.may_read_observations(sql)) {
-                    fold = fold.without_observations();
+                    fold.0.skip_observations();
                 }
                 fold.add(&cluster, &listed)?;
                 if !paths.is_empty() {

@@ -187,7 +187,7 @@ impl Evaluator {
 
     #[tracing::instrument(name = "fold", level = "debug", skip_all)]
     fn fold_some(&mut self) -> Result<Stage> {
-        if let Some(changes) = self.fold_state.fold_some(false, |rows| Rows::batches(&[&rows]))? {
+        if let Some(changes) = self.fold_state.fold_some(|rows| Rows::batches(&[&rows]))? {
             self.has_working_changed = true;
             self.derived.change_settled(changes.settled.into_flattened(), changes.retracted)?;
             return Ok(Stage::Folding);

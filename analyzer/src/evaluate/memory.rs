@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use datafusion::arrow::array::RecordBatch;
 use mountwatch_proto::Record;
 use prost::Message;
 
 use mountwatch_episodes::classify::Rules;
-use mountwatch_episodes::{Arrival, FoldState, Rows, time};
-use mountwatch_query::{Batches, Data, Snapshot};
+use mountwatch_episodes::{Arrival, FoldState, Rows, Table, time};
+use mountwatch_query::{Batches, Data, Room, Snapshot};
 
 const BATCH_BYTES: usize = 112 * 1024;
 
@@ -39,15 +40,11 @@ impl EncodedRecords {
     }
 }
 
-pub(crate) struct Fold(pub(super) FoldState, Arrival);
+pub(crate) struct Fold(pub(crate) FoldState, Arrival);
 
 impl Fold {
     pub(crate) fn new(rules: Arc<Rules>, at: Option<i64>) -> Self {
         Self(FoldState::new(rules, at), Arrival::within_a_day_of(time::now().max(at.unwrap_or(0))))
-    }
-
-    pub(crate) fn without_observations(self) -> Self {
-        Self(self.0.without_observations(), self.1)
     }
 
     pub(crate) fn add(&self, cluster: &str, records: &EncodedRecords) -> Result<()> {
@@ -55,15 +52,16 @@ impl Fold {
     }
 
     pub(crate) fn finish(mut self) -> Result<Snapshot> {
-        let mut tables: BTreeMap<_, Batches> = BTreeMap::new();
-        while let Some(changes) = self.0.fold_some(true, |rows| Rows::batches(&[&rows]))? {
-            for (table, batch) in changes.settled.into_flattened() {
-                tables.entry(table).or_default().push(batch)?;
-            }
+        let (room, mut tables) = (Arc::<Room>::default(), BTreeMap::<_, Batches>::new());
+        let keep = |batches: &[(Table, RecordBatch)]| {
+            let filled = batches.iter().filter(|(_, batch)| batch.num_rows() > 0);
+            filled.map(|(table, batch)| Ok((*table, room.keep(batch.clone())?))).collect::<Result<Vec<_>>>()
+        };
+        let mut kept = self.0.finish(|rows| keep(&Rows::batches(&[rows])))?;
+        for (_, batches) in self.0.take_node_batches() {
+            kept.push(keep(&batches)?);
         }
-        for (table, batch) in self.0.take_node_batches().into_iter().flat_map(|(_, batches)| batches) {
-            tables.entry(table).or_default().push(batch)?;
-        }
+        kept.into_iter().flatten().for_each(|(table, batch)| tables.entry(table).or_default().0.push(batch));
         let tables = tables.into_iter().map(|(table, batches)| (table, Data::Local(Arc::new(batches)))).collect();
         Ok(Snapshot { tables, coverage: self.0.coverage(), ..Snapshot::default() })
     }

@@ -5,11 +5,9 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use bytes::Bytes;
 use foldhash::HashMap;
 use mountwatch_collector::internal::{KafkaOptions, KafkaSettings, TokenSource};
-use mountwatch_proto::{Record, Rejected, record::Body};
-use prost::Message as _;
+use mountwatch_proto::{Record, Rejected, record::Body, view::Envelope};
 use rdkafka::client::OAuthToken;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::KafkaError;
@@ -40,15 +38,6 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("fetch.queue.backoff.ms", "10"),
     ("statistics.interval.ms", "5000"),
 ];
-
-/// An [`mountwatch_proto::Envelope`] whose records are left encoded.
-#[derive(prost::Message)]
-struct RawEnvelope {
-    #[prost(string, tag = 1)]
-    cluster: String,
-    #[prost(bytes = "bytes", repeated, tag = 2)]
-    records: Vec<Bytes>,
-}
 
 struct Observer {
     shared: Arc<Shared>,
@@ -109,8 +98,6 @@ struct Intake {
     expected: HashMap<i32, i64>,
     /// The same, for the partitions that the batch has messages of.
     reached: HashMap<i32, i64>,
-    /// Kept for its buffers.
-    envelope: RawEnvelope,
 }
 
 impl Ingester {
@@ -119,13 +106,13 @@ impl Ingester {
         let group = format!("mountwatch-{}", writer.table.id()?);
         let mut settings = options.settings(&[&DEFAULTS[..], &[("group.id", &group), ("log_level", "2")]].concat())?;
         settings.config.set("enable.auto.commit", "false").set("enable.auto.offset.store", "false");
-        let (expected, reached, envelope) = Default::default();
+        let (expected, reached) = Default::default();
         Ok(Self {
             topic: options.topic.clone(),
             shared: writer.shared.clone(),
             consumer: connect(&settings, &writer.shared)?,
             committer: Committer::new(writer, &options.topic, settings.config.get("group.id").unwrap_or("")),
-            intake: Intake { batch: Batch::new(flush_after), expected, reached, envelope },
+            intake: Intake { batch: Batch::new(flush_after), expected, reached },
             settings,
         })
     }
@@ -205,15 +192,9 @@ impl Intake {
 
     /// Keeps every record that decodes, even if another in the message does not.
     fn decode(&mut self, payload: &[u8]) -> Result<()> {
-        let Self { envelope, batch, .. } = self;
-        envelope.clear();
-        envelope.merge(payload)?;
-        ensure!(!envelope.cluster.is_empty(), "it names no cluster");
-        let records = envelope
-            .records
-            .iter()
-            .map(|bytes| Record::decode(&bytes[..]).map(|it| batch.rows.push_encoded(&envelope.cluster, &it, bytes)));
-        Ok(records.fold(Ok(()), Result::and)?)
+        let Envelope { cluster, records } = Envelope::decode(payload)?;
+        ensure!(!cluster.is_empty(), "it names no cluster");
+        records.iter().map(|encoded| self.batch.rows.push_encoded(cluster, encoded)).fold(Ok(()), Result::and)
     }
 }
 

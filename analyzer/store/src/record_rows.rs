@@ -7,7 +7,8 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Result, anyhow};
 use arrow::array::{ArrayRef, BinaryBuilder, RecordBatch, StringBuilder, TimestampMicrosecondBuilder};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use mountwatch_proto::{Record, record::Body};
+use mountwatch_proto::Record;
+use mountwatch_proto::view::{self, Body};
 use prost::Message;
 
 use super::new_file::{Encoded, NewFile};
@@ -48,14 +49,17 @@ pub struct RecordRows {
 }
 
 impl RecordRows {
-    /// `encoded` is `record` as it arrived.
-    pub fn push_encoded(&mut self, cluster: &str, record: &Record, encoded: &[u8]) {
+    /// Takes a record as it arrived, unless it does not decode.
+    pub fn push_encoded(&mut self, cluster: &str, encoded: &[u8]) -> Result<()> {
+        let record = view::Record::decode(encoded)?;
         // The clock is read only for a record that is later than its last reading.
         if record.time_micros > self.clock {
             self.clock = time::now();
-            if let Some(rejected) = Arrival::at(self.clock).set_aside(record) {
+            let arrival = Arrival::at(self.clock);
+            if !arrival.is_credible(record.time_micros) {
+                self.push(cluster, &arrival.set_aside(&Record::decode(encoded)?));
                 self.from_the_future += 1;
-                return self.push(cluster, &rejected);
+                return Ok(());
             }
         }
         let kind = match record.body {
@@ -76,10 +80,11 @@ impl RecordRows {
         if self.bytes - self.bytes_handed_on >= PART_BYTES {
             self.hand_on();
         }
+        Ok(())
     }
 
     pub fn push(&mut self, cluster: &str, record: &Record) {
-        self.push_encoded(cluster, record, &record.encode_to_vec());
+        self.push_encoded(cluster, &record.encode_to_vec()).expect("what was just encoded decodes");
     }
 
     fn hand_on(&mut self) {
@@ -127,7 +132,7 @@ fn compress(parts: impl IntoIterator<Item = Part>) -> Result<RecordFiles> {
 #[cfg(test)]
 mod tests {
     use arrow::array::AsArray;
-    use mountwatch_proto::LogLine;
+    use mountwatch_proto::{LogLine, record::Body};
     use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
     use super::*;

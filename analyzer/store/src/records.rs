@@ -188,7 +188,7 @@ impl Records {
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {
-    error.is::<Unusable>() || error.is::<prost::DecodeError>()
+    error.is::<Unusable>() || error.is::<mountwatch_proto::view::Malformed>()
 }
 
 /// Returns the file's path.

@@ -1,8 +1,9 @@
 //! From an error's text to its cause, the provider's code, a signature and a line of evidence.
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{LazyLock, PoisonError, RwLock};
 
+use bumpalo::Bump;
 use foldhash::HashMap;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -17,63 +18,66 @@ const LEAD_BYTES: usize = 160;
 const SIGNATURE_BYTES: usize = 240;
 const MOST_CACHED: usize = 20_000;
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Diagnosis {
-    pub cause: String,
+/// What the retries of one failure have in common, however their ids differ.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Diagnosis<Text> {
+    pub cause: Text,
     pub(crate) depth: Depth,
     pub(crate) is_precondition: bool,
-    pub error_code: String,
+    /// The kubelet says that it does not know an object of the pod's.
+    pub(crate) is_unregistered: bool,
+    pub error_code: Text,
     /// The text with what varies masked, so that the same failure groups even if no rule knows it.
-    pub signature: String,
-    /// The stretch of the text that names the cause.
-    pub evidence: String,
-    pub(crate) driver: String,
+    pub signature: Text,
 }
 
-impl Diagnosis {
-    /// For a cause that no error names, but objects or the passing of time show.
-    pub(crate) fn inferred(cause: &str, message: &str) -> Self {
-        let ([error_code, signature, driver], evidence) = (Default::default(), evidence(message, 0..0));
-        Self {
-            cause: cause.to_owned(),
-            depth: Depth::Specific,
-            is_precondition: false,
-            error_code,
-            signature,
-            evidence,
-            driver,
-        }
+/// All that an error's text tells.
+pub(super) struct Diagnosed<Text> {
+    pub(super) diagnosis: Diagnosis<Text>,
+    /// The stretch of the text that names the cause.
+    pub(super) evidence: Text,
+    pub(super) driver: Text,
+}
+
+impl Diagnosed<String> {
+    fn copy_to<'a>(&self, arena: &'a Bump) -> Diagnosed<&'a str> {
+        let Diagnosis { ref cause, depth, is_precondition, is_unregistered, ref error_code, ref signature } =
+            self.diagnosis;
+        let [cause, error_code, signature, evidence, driver] =
+            [cause, error_code, signature, &self.evidence, &self.driver].map(|text| &*arena.alloc_str(text));
+        let diagnosis = Diagnosis { cause, depth, is_precondition, is_unregistered, error_code, signature };
+        Diagnosed { diagnosis, evidence, driver }
     }
 }
 
 /// A stuck volume repeats the same text hundreds of times.
 #[derive(Default)]
-pub(super) struct Cache(RwLock<HashMap<u64, Arc<Diagnosis>>>);
+pub(super) struct Cache(RwLock<HashMap<u64, Diagnosed<String>>>);
 
 impl Rules {
-    pub(super) fn diagnose(&self, operation: Operation, detail: &str) -> Arc<Diagnosis> {
+    pub(super) fn diagnose<'a>(&self, operation: Operation, detail: &str, arena: &'a Bump) -> Diagnosed<&'a str> {
         let key = hash_of((operation, detail));
         if let Some(known) = self.cache.0.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
-            return known.clone();
+            return known.copy_to(arena);
         }
         let text = normalised(detail);
         let best = self.matcher().best(&text, |rule| rule.names_cause && rule.applies_to(operation.word()));
         let (cause, place) = best.map_or(("unknown", text.len()..text.len()), |(rule, place)| (&rule.cause, place));
-        let diagnosis = Arc::new(Diagnosis {
+        let evidence = evidence(&text, place);
+        let diagnosis = Diagnosis {
             cause: cause.to_owned(),
             depth: self.cause(cause).map_or(Depth::Generic, |cause| cause.depth),
             is_precondition: self.cause(cause).is_some_and(|cause| cause.precondition),
+            is_unregistered: evidence.contains("\" not registered"),
             error_code: error_code(&text).to_owned(),
             signature: signature(&text),
-            evidence: evidence(&text, place),
-            driver: super::subject::driver_in(detail).to_owned(),
-        });
+        };
+        let diagnosed = Diagnosed { diagnosis, evidence, driver: super::subject::driver_in(detail).to_owned() };
         let mut cache = self.cache.0.write().unwrap_or_else(PoisonError::into_inner);
         if cache.len() >= MOST_CACHED {
             cache.clear();
         }
-        cache.insert(key, diagnosis.clone());
-        diagnosis
+        cache.entry(key).or_insert(diagnosed).copy_to(arena)
     }
 }
 
@@ -138,7 +142,7 @@ fn signature(text: &str) -> String {
 }
 
 /// The text if it is short, else the match with the clauses before it and what follows it.
-fn evidence(text: &str, place: Range<usize>) -> String {
+pub(crate) fn evidence(text: &str, place: Range<usize>) -> String {
     if text.len() <= EVIDENCE_BYTES {
         return text.to_owned();
     }

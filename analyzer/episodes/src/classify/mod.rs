@@ -6,15 +6,16 @@ mod rules;
 mod subject;
 mod vocabulary;
 
-use std::borrow::Cow;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+pub use bumpalo::Bump as Arena;
 use memchr::memmem::Finder;
-use mountwatch_proto::{Event, LogLine};
+use mountwatch_proto::view::{Body, Event, LogLine, Record};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::diagnosis::Diagnosis;
+use self::diagnosis::Diagnosed;
+pub(crate) use self::diagnosis::{Diagnosis, evidence};
 use self::rules::Meaning;
 pub use self::rules::{Remedy, Rules};
 pub(crate) use self::subject::Subject;
@@ -25,29 +26,32 @@ pub use self::vocabulary::{Outcome, Role};
 pub(crate) const MULTI_ATTACH: &str = "multi_attach";
 pub(crate) const DRIVER_UNAVAILABLE: &str = "driver_unavailable";
 
-/// One message and its meaning.
-#[derive(Default)]
-pub struct Classified<'m> {
-    pub message: Cow<'m, str>,
-    pub(crate) backoff_micros: Option<i64>,
-    pub classification: Classification,
+/// One message and its meaning. Text that is not in the record as it stands is put in an [`Arena`].
+pub(crate) struct Classified<'m> {
+    pub(crate) message: &'m str,
+    /// For a failure, the stretch of the message that names its cause.
+    pub(crate) evidence: &'m str,
+    pub(crate) classification: Classification<'m>,
 }
 
 /// The part of a message's meaning that its retries share.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Classification {
+pub struct Classification<'m> {
     pub operation: Option<Operation>,
     pub outcome: Outcome,
     pub role: Role,
     pub(crate) stage: Option<u8>,
     /// Set for failures.
-    pub diagnosis: Option<Arc<Diagnosis>>,
+    pub diagnosis: Option<Diagnosis<&'m str>>,
+    pub(crate) backoff_micros: Option<i64>,
     pub(crate) milestone: Option<Milestone>,
     /// Set for events and for their copies in logs.
-    pub reason: String,
-    pub subject: Subject,
+    pub reason: &'m str,
+    pub subject: Subject<'m>,
     /// It was quoted, or is a row of some pod's events, and does not say which pod.
     pub(crate) is_anonymous: bool,
+    /// It says that a volume is bound to an earlier claim of the same name.
+    pub(crate) is_of_recreated_claim: bool,
 }
 
 /// How a message reached us, which says how far it may be taken at its word.
@@ -67,34 +71,41 @@ impl Voice {
 }
 
 impl Rules {
-    pub fn read_event<'m>(&self, event: &'m Event) -> Classified<'m> {
+    /// An event or a log line. Any other record means nothing.
+    pub fn read_record<'m>(&self, encoded: &'m [u8], arena: &'m Arena) -> Classification<'m> {
+        match Record::decode(encoded).ok().and_then(|record| record.body) {
+            Some(Body::Event(event)) => self.read_event(&event, arena).classification,
+            Some(Body::Log(log)) => self.read_log(&log, arena).classification,
+            _ => Classification::default(),
+        }
+    }
+
+    pub(crate) fn read_event<'m>(&self, event: &Event<'m>, arena: &'m Arena) -> Classified<'m> {
         let subject = event.object.clone().map(Subject::of).unwrap_or_default();
-        let mut classified =
-            self.read(event.message.as_str().into(), &event.reason, subject, Voice::alarmed_if(event.warning));
+        let mut classified = self.read(event.message, event.reason, subject, Voice::alarmed_if(event.warning), arena);
         let classification = &mut classified.classification;
         classification.is_anonymous =
             !classification.subject.names_pod() && event.object.as_ref().is_none_or(|it| it.name.is_empty());
         if classification.operation.is_some() && classification.subject.driver.is_empty() {
-            classification.subject.read_reporter(&event.component);
+            classification.subject.read_reporter(event.component);
         }
         classified
     }
 
-    pub fn read_log<'m>(&self, log: &'m LogLine) -> Classified<'m> {
+    pub(crate) fn read_log<'m>(&self, log: &LogLine<'m>, arena: &'m Arena) -> Classified<'m> {
         if let Some(event) = subject::event_in_log(log) {
-            let Classified { backoff_micros, classification, .. } = self.read_event(&event);
-            return Classified { message: event.message.into(), backoff_micros, classification };
+            return self.read_event(&event, arena);
         }
         let message = match log.attributes.iter().find(|it| it.key == "err" || it.key == "error") {
-            Some(error) => [&log.message, ": ", &error.value].concat().into(),
-            None => log.message.as_str().into(),
+            Some(error) => bumpalo::format!(in arena, "{}: {}", log.message, error.value).into_bump_str(),
+            None => log.message,
         };
         let voice = if log.quoted { Voice::Quoted } else { Voice::alarmed_if(log.error) };
-        let mut classified = self.read(message, "", Subject::from_attributes(&log.attributes), voice);
+        let mut classified = self.read(message, "", Subject::from_attributes(&log.attributes), voice, arena);
         let classification = &mut classified.classification;
         classification.is_anonymous = log.quoted && !classification.subject.names_pod();
         // With no header, nothing says that the line which would start its episode is there too.
-        let stands_alone = log.quoted || (log.caller.is_empty() && self.statement_in(&classified.message).is_some());
+        let stands_alone = log.quoted || (log.caller.is_empty() && self.statement_in(message).is_some());
         if stands_alone && classification.outcome == Outcome::Failure && classification.role == Role::Step {
             classification.role = Role::Whole;
         }
@@ -102,67 +113,82 @@ impl Rules {
     }
 
     /// An error from a VolumeAttachment's status.
-    pub(crate) fn read_error(&self, operation: Operation, message: &str, subject: Subject) -> Classification {
-        let diagnosis = Some(self.diagnose(operation, &subject::unescape(message)));
-        Classification {
+    pub(crate) fn read_error<'m>(
+        &self,
+        operation: Operation,
+        message: &'m str,
+        subject: Subject<'m>,
+        arena: &'m Arena,
+    ) -> Classified<'m> {
+        let Diagnosed { diagnosis, evidence, .. } = self.diagnose(operation, subject::unescape(message, arena), arena);
+        let classification = Classification {
             operation: Some(operation),
             outcome: Outcome::Failure,
-            diagnosis,
+            diagnosis: Some(diagnosis),
             subject,
             ..Classification::default()
-        }
+        };
+        Classified { message, evidence, classification }
     }
 
-    fn read<'m>(&self, message: Cow<'m, str>, reason: &str, subject: Subject, voice: Voice) -> Classified<'m> {
-        let text = subject::unescape(&message);
-        let milestone = Milestone::of(reason, &text);
-        let mut classification =
-            Classification { milestone, reason: reason.to_owned(), subject, ..Classification::default() };
+    fn read<'m>(
+        &self,
+        message: &'m str,
+        reason: &'m str,
+        subject: Subject<'m>,
+        voice: Voice,
+        arena: &'m Arena,
+    ) -> Classified<'m> {
+        let text = subject::unescape(message, arena);
+        let milestone = Milestone::of(reason, text);
+        let classification = Classification { milestone, reason, subject, ..Classification::default() };
+        let mut classified = Classified { message, evidence: "", classification };
         if milestone.is_some() {
-            classification.subject.read_milestone(&text);
-            return Classified { message, backoff_micros: None, classification };
+            classified.classification.subject.read_milestone(text);
+            return classified;
         }
-        let (backoff_micros, text) = split_retry_notice(&text);
-        self.read_statement(text, voice, &mut classification);
-        let backoff_micros = backoff_micros.filter(|_| classification.operation.is_some());
+        let (backoff_micros, text) = split_retry_notice(text);
+        self.read_statement(text, voice, &mut classified, arena);
+        let classification = &mut classified.classification;
+        classification.backoff_micros = backoff_micros.filter(|_| classification.operation.is_some());
+        classification.is_of_recreated_claim =
+            classification.operation == Some(Operation::Bind) && message.contains("has different UID");
         let is_aside = reason.is_empty()
             && classification.subject.is_empty()
             && classification.operation == Some(Operation::Schedule);
         if is_aside {
             classification.role = Role::Step;
-        } else if backoff_micros.is_some() {
+        } else if classification.backoff_micros.is_some() {
             // Whatever the kubelet backs off from is a failed try, however it is worded.
             classification.role = Role::Whole;
         }
-        Classified { message, backoff_micros, classification }
+        classified
     }
 
-    fn read_statement(&self, text: &str, voice: Voice, classification: &mut Classification) {
-        let Some((meaning, detail)) = self.meaning(text, &classification.reason, voice, &mut classification.subject)
-        else {
-            return;
-        };
-        classification.subject.read_mentions(text);
+    fn read_statement<'m>(&self, text: &'m str, voice: Voice, classified: &mut Classified<'m>, arena: &'m Arena) {
+        let Classified { classification, evidence, .. } = classified;
+        let subject = &mut classification.subject;
+        let Some((meaning, detail)) = self.meaning(text, classification.reason, voice, subject, arena) else { return };
+        subject.read_mentions(text);
         let Meaning { operation, outcome, role, stage, .. } = meaning;
-        let diagnosis = operation.filter(|_| outcome == Outcome::Failure).map(|it| self.diagnose(it, detail));
-        if diagnosis.as_ref().is_some_and(|it| it.cause == MULTI_ATTACH) {
-            classification.subject.read_holder(text);
+        let diagnosed = operation.filter(|_| outcome == Outcome::Failure).map(|it| self.diagnose(it, detail, arena));
+        let diagnosis = diagnosed.as_ref().map(|it| it.diagnosis);
+        if diagnosis.is_some_and(|it| it.cause == MULTI_ATTACH) {
+            subject.read_holder(text);
         }
-        match &diagnosis {
-            _ if !classification.subject.driver.is_empty() => {}
-            Some(diagnosis) => classification.subject.driver.clone_from(&diagnosis.driver),
-            None if operation == Some(Operation::Provision) => {
-                classification.subject.driver = subject::driver_in(text).to_owned()
-            }
+        match &diagnosed {
+            _ if !subject.driver.is_empty() => {}
+            Some(diagnosed) => subject.driver = diagnosed.driver,
+            None if operation == Some(Operation::Provision) => subject.driver = subject::driver_in(text),
             None => {}
         }
         // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
         let is_other_refusal = operation == Some(Operation::Schedule)
-            && diagnosis.as_ref().is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
+            && diagnosis.is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
         if !is_other_refusal {
             (classification.operation, classification.outcome, classification.role, classification.stage) =
                 (operation, outcome, role, stage);
-            classification.diagnosis = diagnosis;
+            (classification.diagnosis, *evidence) = (diagnosis, diagnosed.map_or("", |it| it.evidence));
         }
     }
 
@@ -172,23 +198,30 @@ impl Rules {
         text: &'t str,
         reason: &str,
         voice: Voice,
-        subject: &mut Subject,
+        subject: &mut Subject<'t>,
+        arena: &Arena,
     ) -> Option<(Meaning, &'t str)> {
-        let by_reason = self.reasons.get(reason).copied();
+        let by_reason = || self.reasons.get(reason).copied();
         match self.statement_in(text) {
             Some((meaning, end)) if meaning.outcome != Outcome::Unrelated => {
                 // A phrase may need the key of the first name to be told from other text.
                 let rest = subject.read_names(&text[text[..end].trim_end_matches(" for volume").len()..]);
                 Some((meaning, if meaning.wraps { rest } else { text }))
             }
-            Some(_) => Some((by_reason?, text)),
-            None => Some((by_reason.or_else(|| self.unfamiliar_failure(text, voice, subject))?, text)),
+            Some(_) => Some((by_reason()?, text)),
+            None => Some((by_reason().or_else(|| self.unfamiliar_failure(text, voice, subject, arena))?, text)),
         }
     }
 
     /// Drivers word their logs freely. A line is kept if it is about storage and reads as a failure, but it starts an
     /// episode only if it reports an operation on a volume.
-    fn unfamiliar_failure(&self, text: &str, voice: Voice, subject: &mut Subject) -> Option<Meaning> {
+    fn unfamiliar_failure<'t>(
+        &self,
+        text: &'t str,
+        voice: Voice,
+        subject: &mut Subject<'t>,
+        arena: &Arena,
+    ) -> Option<Meaning> {
         static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
             pattern(
                 r"(?i-u)fail|error\b|err=|cannot|can't|could not|couldn't|unable|refused|denied|timed out|not found|exceed|throttl|unbound|conflict",
@@ -199,7 +232,8 @@ impl Rules {
                 r"(?i-u)stats|statfs|metric|sandbox|network ?(?:plugin|attach)|network-attach|\bcni\b|multus|\bprobe|GetCapacity|ListVolumes|snapshot|reconcil|StopContainer|KillContainer|ContainerStatus|pull",
             )
         });
-        let is_quoted_error = voice == Voice::Quoted && self.diagnose(Operation::Mount, text).cause != "unknown";
+        let diagnosis = |operation| self.diagnose(operation, text, arena).diagnosis;
+        let is_quoted_error = voice == Voice::Quoted && diagnosis(Operation::Mount).cause != "unknown";
         if !(names_storage(text) || is_quoted_error)
             || !(voice == Voice::Alarmed || is_quoted_error || FAILURE.is_match(text))
         {
@@ -214,12 +248,11 @@ impl Rules {
         // A container's runtime errors mention its mounts; only a volume's own fault counts.
         let is_about_container =
             ["StartContainer", "RunContainer", "CreateContainer"].iter().any(|it| text.contains(it));
-        if is_about_container && (subject.volume.is_empty() || self.diagnose(operation, text).depth != Depth::Specific)
-        {
+        if is_about_container && (subject.volume.is_empty() || diagnosis(operation).depth != Depth::Specific) {
             return None;
         }
         let is_answer = ["rpc error", "GRPC error"].iter().any(|it| text.contains(it)) && !subject.names_pod();
-        let is_explained = self.diagnose(operation, text).cause != "unknown";
+        let is_explained = diagnosis(operation).cause != "unknown";
         // A driver's answer need not say what it was asked. "Not found" is what it tells a poll of a volume that has gone.
         let is_operation = named.is_some() || (is_answer && is_explained && !text.contains("code = NotFound"));
         let role =
@@ -256,20 +289,20 @@ fn split_retry_notice(text: &str) -> (Option<i64>, &str) {
     (humantime::parse_duration(backoff).ok().map(crate::time::micros), error.trim_start_matches('"'))
 }
 
-impl Classification {
-    pub fn cause(&self) -> Option<&str> {
-        self.diagnosis.as_ref().map(|diagnosis| diagnosis.cause.as_str())
+impl<'m> Classification<'m> {
+    pub fn cause(&self) -> Option<&'m str> {
+        self.diagnosis.map(|diagnosis| diagnosis.cause)
     }
 
     pub(crate) fn depth(&self) -> Option<Depth> {
-        self.diagnosis.as_ref().map(|diagnosis| diagnosis.depth)
+        self.diagnosis.map(|diagnosis| diagnosis.depth)
     }
 
     /// The volume as the message names it.
-    pub fn volume(&self) -> Cow<'_, str> {
-        match &self.subject {
-            Subject { volume, .. } if !volume.is_empty() => volume.into(),
-            Subject { waiting_for, handle, .. } => waiting_for.first().unwrap_or(handle).into(),
+    pub fn volume(&self) -> &'m str {
+        match self.subject.volume {
+            "" => self.subject.awaited_volumes().next().unwrap_or(self.subject.handle),
+            volume => volume,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, MatchKind};
 use anyhow::{Context, Result, anyhow, ensure};
+use bumpalo::Bump;
 use include_dir::{Dir, include_dir};
 use serde::{Deserialize, Serialize};
 
@@ -180,7 +181,7 @@ impl Rules {
         let is_wanted = |rule: &Rule| {
             rule.cause == cause && has_advice(rule) && rule.applies_to(operation) && rule.is_for_driver(driver)
         };
-        let rule = self.matcher().best(&normalised(&unescape(message)), is_wanted).map(|(rule, _)| rule);
+        let rule = self.matcher().best(&normalised(unescape(message, &Bump::new())), is_wanted).map(|(rule, _)| rule);
         Some(Remedy {
             check: rule.and_then(|it| it.check.as_deref()).unwrap_or(&general.check),
             retry: rule.and_then(|it| it.retry).unwrap_or(general.retry),

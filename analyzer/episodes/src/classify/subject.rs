@@ -1,9 +1,9 @@
 //! Whom a message is about, under whichever names it uses.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use mountwatch_proto::{Attribute, Event, LogLine, Reference};
+use bumpalo::Bump;
+use mountwatch_proto::view::{Attribute, Event, LogLine, Reference};
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
@@ -11,31 +11,31 @@ use super::pattern;
 
 /// Every field is empty where the message does not show it.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Subject {
-    pub namespace: String,
-    pub pod: String,
-    pub(crate) pod_uid: String,
-    pub(crate) claim: String,
-    pub(crate) claim_uid: String,
+pub struct Subject<'a> {
+    pub namespace: &'a str,
+    pub pod: &'a str,
+    pub(crate) pod_uid: &'a str,
+    pub(crate) claim: &'a str,
+    pub(crate) claim_uid: &'a str,
     /// A PersistentVolume's name, or a name in the pod's spec.
-    pub volume: String,
-    pub handle: String,
-    pub driver: String,
-    pub(crate) attachment: String,
-    pub node: String,
-    /// The pod's volumes that the kubelet gave up waiting for.
-    pub(crate) waiting_for: Vec<String>,
+    pub volume: &'a str,
+    pub handle: &'a str,
+    pub driver: &'a str,
+    pub(crate) attachment: &'a str,
+    pub node: &'a str,
+    /// The pod's volumes that the kubelet gave up waiting for, with spaces between.
+    pub(crate) waiting_for: &'a str,
     /// The unique name holds a pod's UID, so `volume` may be that pod's own word for it.
     pub(crate) is_pod_scoped: bool,
     /// The node, and the pod in the same namespace, that an attach is said to wait for.
-    pub(crate) holder_node: String,
-    pub(crate) holder_pod: String,
+    pub(crate) holder_node: &'a str,
+    pub(crate) holder_pod: &'a str,
 }
 
 /// Kubernetes quotes errors inside errors, to any depth.
-pub(super) fn unescape(text: &str) -> Cow<'_, str> {
-    let Some((start, mut rest)) = split_at_first(text, b'\\') else { return text.into() };
-    let mut plain = String::with_capacity(text.len());
+pub(super) fn unescape<'a>(text: &'a str, arena: &'a Bump) -> &'a str {
+    let Some((start, mut rest)) = split_at_first(text, b'\\') else { return text };
+    let mut plain = bumpalo::collections::String::with_capacity_in(text.len(), arena);
     plain.push_str(start);
     loop {
         let escaped = rest.trim_start_matches('\\');
@@ -46,7 +46,7 @@ pub(super) fn unescape(text: &str) -> Cow<'_, str> {
             _ => (&text[text.len() - rest.len() - 1..text.len() - escaped.len()], escaped),
         };
         plain.push_str(meaning);
-        let Some((between, next)) = split_at_first(after, b'\\') else { return (plain + after).into() };
+        let Some((between, next)) = split_at_first(after, b'\\') else { return (plain + after).into_bump_str() };
         plain.push_str(between);
         rest = next;
     }
@@ -58,32 +58,26 @@ fn split_at_first(text: &str, separator: u8) -> Option<(&str, &str)> {
 }
 
 /// Components log a copy of each event that they record.
-pub(super) fn event_in_log(log: &LogLine) -> Option<Event> {
+pub(super) fn event_in_log<'a>(log: &LogLine<'a>) -> Option<Event<'a>> {
     static CLASSIC: LazyLock<Regex> = LazyLock::new(|| {
         pattern(
             r#"(?s)^Event\([a-z0-9]+\.ObjectReference\{Kind:"([^"]*)", Namespace:"([^"]*)", Name:"([^"]*)", UID:"([^"]*)"[^}]*\}.*?\): type: '([^']*)' reason: '([^']*)' (.*)"#,
         )
     });
     let [kind, namespace, name, uid, severity, reason, message] = if log.message == "Event occurred" {
-        let value = |key: &str| log.attributes.iter().find(|it| it.key == key).map_or("", |it| &it.value);
+        let value = |key: &str| log.attributes.iter().find(|it| it.key == key).map_or("", |it| it.value);
         let (namespace, name) = value("object").split_once('/').unwrap_or(("", value("object")));
         [value("kind"), namespace, name, "", value("type"), value("reason"), value("message")]
     } else {
-        log.message.starts_with("Event(").then(|| CLASSIC.captures(&log.message))??.extract().1
+        log.message.starts_with("Event(").then(|| CLASSIC.captures(log.message))??.extract().1
     };
-    let object = Reference { kind: kind.into(), namespace: namespace.into(), name: name.into(), uid: uid.into() };
-    Some(Event {
-        reason: reason.into(),
-        message: message.into(),
-        warning: severity == "Warning",
-        object: Some(object),
-        ..Event::default()
-    })
+    let object = Some(Reference { kind, namespace, name, uid });
+    Some(Event { reason, message, warning: severity == "Warning", object, ..Event::default() })
 }
 
-fn fill(field: &mut String, value: &str) {
+fn fill<'a>(field: &mut &'a str, value: &'a str) {
     if field.is_empty() {
-        value.clone_into(field);
+        *field = value;
     }
 }
 
@@ -113,9 +107,9 @@ fn is_uid(text: &str) -> bool {
         && text.bytes().fold(true, |all, byte| all & (byte.is_ascii_hexdigit() | (byte == b'-')))
 }
 
-impl Subject {
-    pub(super) fn of(Reference { kind, namespace, name, uid }: Reference) -> Self {
-        match kind.as_str() {
+impl<'a> Subject<'a> {
+    pub(super) fn of(Reference { kind, namespace, name, uid }: Reference<'a>) -> Self {
+        match kind {
             "Pod" => Self { namespace, pod: name, pod_uid: uid, ..Self::default() },
             "PersistentVolumeClaim" => Self { namespace, claim: name, claim_uid: uid, ..Self::default() },
             "PersistentVolume" => Self { volume: name, ..Self::default() },
@@ -124,10 +118,10 @@ impl Subject {
         }
     }
 
-    pub(super) fn from_attributes(attributes: &[Attribute]) -> Self {
+    pub(super) fn from_attributes(attributes: &[Attribute<'a>]) -> Self {
         let mut subject = Self::default();
-        for Attribute { key, value } in attributes {
-            match key.as_str() {
+        for &Attribute { key, value } in attributes {
+            match key {
                 "pod" => subject.set_pod(value),
                 "podUID" => fill(&mut subject.pod_uid, value),
                 "volumeName" | "volume" | "volume.VolumeName" | "PV" | "pv" | "uniqueVolumeName" => {
@@ -149,6 +143,10 @@ impl Subject {
         !self.pod.is_empty() || !self.pod_uid.is_empty()
     }
 
+    pub(crate) fn awaited_volumes(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.waiting_for.split_whitespace()
+    }
+
     pub fn is_empty(&self) -> bool {
         !self.names_pod()
             && [&self.claim, &self.claim_uid, &self.volume, &self.handle, &self.attachment]
@@ -157,24 +155,28 @@ impl Subject {
     }
 
     /// `name`, `namespace/name`, `name_namespace(uid)` or a bare UID.
-    fn set_pod(&mut self, text: &str) {
+    fn set_pod(&mut self, text: &'a str) {
         let (text, uid) =
             split_at_first(text, b'(').map_or((text, ""), |(text, uid)| (text, uid.trim_end_matches(')')));
         let swapped = split_at_first(text, b'_').map(|(name, namespace)| (namespace, name));
         let (namespace, name) = split_at_first(text, b'/').or(swapped).unwrap_or(("", text));
+        self.name_pod(namespace, name, uid);
+    }
+
+    fn name_pod(&mut self, namespace: &'a str, name: &'a str, uid: &'a str) {
         fill(&mut self.pod_uid, if is_uid(name) { name } else { uid });
         fill(&mut self.pod, if is_uid(name) { "" } else { name });
         fill(&mut self.namespace, namespace);
     }
 
-    fn set_claim(&mut self, text: &str) {
+    fn set_claim(&mut self, text: &'a str) {
         let (namespace, name) = split_at_first(text, b'/').unwrap_or(("", text));
         fill(if is_uid(name) { &mut self.claim_uid } else { &mut self.claim }, name);
         fill(&mut self.namespace, namespace);
     }
 
     /// A plain name, or a unique name: `kubernetes.io/<plugin>/<handle, or pod UID and name>`.
-    fn set_volume(&mut self, text: &str) {
+    fn set_volume(&mut self, text: &'a str) {
         const UID_LENGTHS: [usize; 2] = [36, 32];
         let Some((plugin, rest)) = text.strip_prefix("kubernetes.io/").and_then(|it| split_at_first(it, b'/')) else {
             return fill(&mut self.volume, text);
@@ -182,7 +184,7 @@ impl Subject {
         let mut splits = UID_LENGTHS.iter().filter_map(|&length| rest.split_at_checked(length));
         if let Some((uid, name)) = splits.find(|(uid, name)| is_uid(uid) && name.starts_with('-')) {
             fill(&mut self.pod_uid, uid);
-            name[1..].clone_into(&mut self.volume);
+            self.volume = &name[1..];
             self.is_pod_scoped = true;
         } else {
             let (driver, handle) = split_at_first(rest, b'^').unwrap_or(("", rest));
@@ -195,7 +197,7 @@ impl Subject {
     }
 
     /// Reads the run of `key "value"` that follows a statement, and returns what comes after it.
-    pub(super) fn read_names<'t>(&mut self, mut text: &'t str) -> &'t str {
+    pub(super) fn read_names(&mut self, mut text: &'a str) -> &'a str {
         while let Some((key, rest)) = split_at_first(text, b'"') {
             let Some((value, rest)) = split_at_first(rest, b'"') else { break };
             match key.trim_matches([' ', '(', ')', '.']) {
@@ -215,33 +217,30 @@ impl Subject {
     }
 
     /// Fills what is still unknown from names anywhere in the text.
-    pub(super) fn read_mentions(&mut self, text: &str) {
-        type Reader = fn(&mut Subject, &str);
+    pub(super) fn read_mentions(&mut self, text: &'a str) {
+        type Reader = for<'a> fn(&mut Subject<'a>, &'a str);
         const FORMS: [(&str, Reader); 13] = [
-            (r"unmounted volumes=\[([^\]]*)\]", |it, names| {
-                it.waiting_for = names.split_whitespace().map(str::to_owned).collect()
-            }),
-            (r#"(?:for pod |syncing pod [0-9a-f-]+ \()"([^"_ ]+_[^" ]+)""#, Subject::set_pod),
-            (r#"(?:syncing pod |rphaned pod "|/pods/)([0-9a-f-]{32,36})"#, Subject::set_pod),
-            (r#"for pod "([^" ]+"/"[^" ]+)""#, Subject::set_ambiguous_pod),
-            (r#"Volume "(kubernetes.io/[^"]+)""#, Subject::set_volume),
-            (r#"\(spec.Name: "([^"]+)""#, Subject::set_volume),
-            (r"/volumes/kubernetes.io~[a-z-]+/([a-z0-9][a-z0-9.-]*[a-z0-9])", Subject::set_volume),
+            (r"unmounted volumes=\[([^\]]*)\]", |it, names| it.waiting_for = names),
+            (r#"(?:for pod |syncing pod [0-9a-f-]+ \()"([^"_ ]+_[^" ]+)""#, |it, name| it.set_pod(name)),
+            (r#"(?:syncing pod |rphaned pod "|/pods/)([0-9a-f-]{32,36})"#, |it, name| it.set_pod(name)),
+            (r#"for pod "([^" ]+"/"[^" ]+)""#, |it, name| it.set_ambiguous_pod(name)),
+            (r#"Volume "(kubernetes.io/[^"]+)""#, |it, name| it.set_volume(name)),
+            (r#"\(spec.Name: "([^"]+)""#, |it, name| it.set_volume(name)),
+            (r"/volumes/kubernetes.io~[a-z-]+/([a-z0-9][a-z0-9.-]*[a-z0-9])", |it, name| it.set_volume(name)),
             (
                 r#"(?:PersistentVolume\[|[Vv]olume "?|delete "|/dev/longhorn/|/csi/pv/)(pvc-[0-9a-f-]{36})"#,
-                Subject::set_volume,
+                |it, name| it.set_volume(name),
             ),
             (
                 r#"(?:PersistentVolume\[|provisioned volume |resize volume "|^delete "|^error syncing volume ")([a-z0-9.-]+)"#,
-                Subject::set_volume,
+                |it, name| it.set_volume(name),
             ),
-            (
-                r#"(?:claim "|bound to: "|\]: claim |provision ")([a-z0-9-]+/[a-z0-9.-]+|[0-9a-f-]{36})"#,
-                Subject::set_claim,
-            ),
+            (r#"(?:claim "|bound to: "|\]: claim |provision ")([a-z0-9-]+/[a-z0-9.-]+|[0-9a-f-]{36})"#, |it, name| {
+                it.set_claim(name)
+            }),
             (r"CSINode ([a-z0-9][a-z0-9.-]*) does not contain", |it, name| fill(&mut it.node, name)),
             (r"(csi-[0-9a-f]{64})", |it, name| fill(&mut it.attachment, name)),
-            (r#"(?:attachment for |\[volume=|(?i-u:attach|detach) volume ")([^ ;"]+)"#, Subject::set_handle),
+            (r#"(?:attachment for |\[volume=|(?i-u:attach|detach) volume ")([^ ;"]+)"#, |it, name| it.set_handle(name)),
         ];
         static COMPILED: LazyLock<(RegexSet, [std::sync::OnceLock<Regex>; FORMS.len()])> = LazyLock::new(|| {
             (RegexSet::new(FORMS.map(|(form, _)| form)).expect("the patterns are valid literals"), Default::default())
@@ -252,14 +251,15 @@ impl Subject {
         }
         for index in COMPILED.0.matches(text) {
             let (form, read) = FORMS[index];
-            if let Some(found) = COMPILED.1[index].get_or_init(|| pattern(form)).captures(text) {
-                read(self, &found[1]);
+            if let Some(name) = COMPILED.1[index].get_or_init(|| pattern(form)).captures(text).and_then(|it| it.get(1))
+            {
+                read(self, name.as_str());
             }
         }
     }
 
     /// A CSI sidecar reports as `DRIVER_POD_ID`, or as `external-resizer DRIVER`.
-    pub(super) fn read_reporter(&mut self, component: &str) {
+    pub(super) fn read_reporter(&mut self, component: &'a str) {
         let name = component
             .trim_start_matches("external-resizer ")
             .split_once('_')
@@ -267,7 +267,7 @@ impl Subject {
         fill(&mut self.driver, name.filter(|name| name.contains('.')).unwrap_or(""));
     }
 
-    pub(super) fn read_holder(&mut self, text: &str) {
+    pub(super) fn read_holder(&mut self, text: &'a str) {
         let after = |phrase: &str| text.split_once(phrase).map_or("", |(_, rest)| rest);
         let of_pods = after("used by pods ").split_once(" on node ").unwrap_or_default().1;
         for node in [after("attached to node"), of_pods] {
@@ -277,21 +277,21 @@ impl Subject {
         fill(&mut self.holder_pod, first_listed(after("used by pod(s) ")));
     }
 
-    fn set_handle(&mut self, text: &str) {
+    fn set_handle(&mut self, text: &'a str) {
         if self.volume.is_empty() {
             fill(&mut self.handle, text);
         }
     }
 
     /// `a"/"b`. Kubernetes 1.3 to 1.5 printed the name first, and later ones the namespace.
-    fn set_ambiguous_pod(&mut self, text: &str) {
+    fn set_ambiguous_pod(&mut self, text: &'a str) {
         let Some((first, second)) = text.split_once("\"/\"").filter(|_| self.pod.is_empty()) else { return };
         let has_digit = |name: &str| name.bytes().any(|byte| byte.is_ascii_digit());
         let (namespace, pod) = if has_digit(first) && !has_digit(second) { (second, first) } else { (first, second) };
-        self.set_pod(&format!("{namespace}/{pod}"));
+        self.name_pod(namespace, pod, "");
     }
 
-    pub(super) fn read_milestone(&mut self, text: &str) {
+    pub(super) fn read_milestone(&mut self, text: &'a str) {
         if let Some((pod, node)) = text.strip_prefix("Successfully assigned ").and_then(|it| it.split_once(" to ")) {
             self.set_pod(pod);
             fill(&mut self.node, node.split_whitespace().next().unwrap_or(""));

@@ -1,14 +1,11 @@
-use mountwatch_proto::record::Body;
+use prost::Message;
 use serde_json::Value;
 
 use super::*;
 
-fn read(rules: &Rules, reason: &str, message: &str) -> Classification {
-    match mountwatch_read::read_message(message, Some(reason)).and_then(|record| record.body) {
-        Some(Body::Event(event)) => rules.read_event(&event).classification,
-        Some(Body::Log(log)) => rules.read_log(&log).classification,
-        _ => Classification::default(),
-    }
+fn read(rules: &Rules, reason: &str, message: &str) -> Classification<'static> {
+    let record = mountwatch_read::read_message(message, Some(reason)).unwrap_or_default();
+    rules.read_record(record.encode_to_vec().leak(), Box::leak(Box::default()))
 }
 
 #[test]
@@ -21,8 +18,8 @@ fn model_labelled_messages_get_their_cause_code_and_advice() {
     let wrong = cases.iter().filter_map(|case| {
         let message = case["message"].as_str().unwrap();
         let classification = read(&rules, case["reason"].as_str().unwrap(), message);
-        let code = classification.diagnosis.as_ref().map(|it| it.error_code.as_str());
-        let driver = &classification.subject.driver;
+        let code = classification.diagnosis.as_ref().map(|it| it.error_code);
+        let driver = classification.subject.driver;
         let advice = classification
             .cause()
             .and_then(|cause| Some(rules.remedy(cause, classification.operation?.word(), driver, message)?.check));
@@ -70,7 +67,7 @@ fn one_failure_has_one_signature_whatever_its_ids_paths_and_option_order() {
              Output: array 10.0.0.{} rejected /var/lib/{volume}/x for \"{volume}\"",
             volume.len()
         );
-        read(&rules, "FailedMount", &message).diagnosis.unwrap().signature.clone()
+        read(&rules, "FailedMount", &message).diagnosis.unwrap().signature
     };
     assert_eq!(signature("logs", "ro,hard", 32), signature("uploads", "hard,ro", 32));
     assert_ne!(signature("logs", "ro,hard", 32), signature("logs", "ro,hard", 1));
@@ -82,11 +79,13 @@ fn a_retry_line_gives_its_backoff_and_names() {
     let line = format!(
         r#"E0301 09:00:00.000001 77 nestedpendingoperations.go:267] Operation for "\"kubernetes.io/csi/d.example^h-1\"" failed. No retries permitted until 2026-03-01 09:02:02 +0000 UTC m=+1 (durationBeforeRetry 2m2s). Error: "MountVolume.MountDevice failed for volume \"pv-1\" (UniqueName: \"kubernetes.io/csi/d.example^h-1\") pod \"web-0\" (UID: \"{uid}\") : no space left on device""#
     );
-    let Some(Body::Log(log)) = mountwatch_read::read_message(&line, None).unwrap().body else { panic!() };
-    let Classified { classification, backoff_micros, .. } = Rules::load(&[]).unwrap().read_log(&log);
-    let Subject { pod, pod_uid, volume, handle, driver, .. } = &classification.subject;
+    let classification = read(&Rules::load(&[]).unwrap(), "", &line);
+    let Subject { pod, pod_uid, volume, handle, driver, .. } = classification.subject;
     assert_eq!([pod, pod_uid, volume, handle, driver], ["web-0", uid, "pv-1", "h-1", "d.example"]);
-    assert_eq!((backoff_micros, classification.cause()), (Some(122_000_000), Some("capacity_exhausted")));
+    assert_eq!(
+        (classification.backoff_micros, classification.cause()),
+        (Some(122_000_000), Some("capacity_exhausted"))
+    );
 }
 
 #[test]

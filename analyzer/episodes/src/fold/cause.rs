@@ -38,7 +38,7 @@ pub(super) fn telling<'p, 'a>(
             it.classification.cause() != Some("unknown"),
             !it.is_timeout(),
             it.time,
-            it.occurrence.source,
+            it.provenance.source,
         )
     };
     let last = counted.iter().copied().max_by_key(|it| it.time)?;

@@ -51,9 +51,9 @@ pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]
     let blockers: HashMap<_, _> = troubled.iter().filter_map(|&index| Some((index, blocker_of(index)?))).collect();
     for index in troubled {
         let chain = std::iter::successors(Some(index), |index| blockers.get(index).copied());
-        let explains = |at: &usize| episodes[*at].diagnosis.as_ref().is_some_and(|it| it.depth > Depth::Symptom);
+        let explains = |at: &usize| episodes[*at].depth > Some(Depth::Symptom);
         let root = chain.filter(explains).last().unwrap_or(index);
-        episodes[index].root_cause = episodes[root].cause().unwrap_or("").to_owned();
+        episodes[index].root_cause = episodes[root].cause.clone();
         episodes[index].blocked_by = blockers.get(&index).map(|&other| episodes[other].id.clone()).unwrap_or_default();
     }
 }

@@ -1,19 +1,19 @@
 //! Turns runs into episode rows.
 
-use std::sync::Arc;
-
-use foldhash::{HashMap, HashSet};
+use anyhow::Result;
+use compact_str::CompactStringExt;
+use foldhash::{HashMap, HashSet, HashSetExt};
 
 use super::placing::Placed;
 use super::timeline::{End, QUIET_AFTER, Run, STUCK_AFTER};
 use super::{Folded, cause};
-use crate::classify::{DRIVER_UNAVAILABLE, Diagnosis, MULTI_ATTACH, Operation, Outcome};
-use crate::hash::{repeat_id, stable_id};
-use crate::identity::fact::Source;
+use crate::classify::{DRIVER_UNAVAILABLE, Depth, MULTI_ATTACH, Operation, Outcome, evidence};
+use crate::hash::{inline_id, repeat_id};
+use crate::identity::fact::{Source, Wordings};
 use crate::identity::index::{ObjectIndex, driver_of};
 use crate::identity::objects::When;
 use crate::identity::pods::PodLife;
-use crate::rows::Episode;
+use crate::rows::{Episode, Name};
 use crate::time::{HOUR, MINUTE};
 
 /// How long a failing operation can go unreported. The scheduler updates its events every thirty minutes, and a wait
@@ -37,20 +37,27 @@ pub(super) fn write<'a>(
     runs: &[Run<'a>],
     placed: &[Placed<'a>],
     objects: &ObjectIndex,
+    wordings: &dyn Wordings,
     spent_ids: &[&str],
     folded: &mut Folded,
-) {
-    let mut taken: HashSet<_> = spent_ids.iter().map(|&id| id.to_owned()).collect();
+) -> Result<()> {
+    let mut taken = HashSet::with_capacity(spent_ids.len() + runs.len());
+    taken.extend(spent_ids.iter().map(Name::new));
+    folded.rows.episodes.reserve_exact(runs.len());
     for run in runs {
-        let mut episode = describe(run, placed, objects);
+        let episode = folded.rows.episodes.push_mut(describe(run, placed, objects));
         if !taken.insert(episode.id.clone()) {
-            episode.id = repeat_id(&episode.id, run.start);
+            episode.id = repeat_id(&episode.id, run.start).into();
         }
-        diagnose(run, placed, objects, &mut episode);
-        judge(run, placed, objects, &mut episode, folded);
-        explain(run, placed, objects, &mut episode);
-        folded.rows.episodes.push(episode);
+        diagnose(run, placed, objects, wordings, episode)?;
+        judge(run, placed, objects, episode, &mut folded.wake_at);
+        explain(run, placed, objects, episode);
     }
+    Ok(())
+}
+
+fn either<'n>(names: &[&'n str]) -> &'n str {
+    names.iter().find(|name| !name.is_empty()).unwrap_or(&"")
 }
 
 /// Who and where, as of the run's start.
@@ -59,55 +66,53 @@ fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
     let members = || run.members.iter().chain(&run.excused).map(|&index| &placed[index]);
     let first_of =
         |field: for<'p> fn(&'p Placed) -> &'p str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
-    let either =
-        |names: &[&str]| names.iter().find(|name| !name.is_empty()).map_or_else(String::new, |name| (*name).to_owned());
     let pod = objects.pod(run.pods.first().copied());
     let attachment = run.attachment.map(|index| &objects.attachments[index]);
 
     let volume_name = either(&[key.volume, first_of(|it| it.volume)]);
     let until = run.lingers_until(placed);
-    let volume = objects.volume(&volume_name).map(|life| life.state_at(until));
+    let volume = objects.volume(volume_name).map(|life| life.state_at(until));
     let entry = pod.and_then(|pod| {
-        pod.volumes().iter().find(|it| it.name == volume_name || objects.volume_behind(pod, it) == Some(&volume_name))
+        pod.volumes().iter().find(|it| it.name == volume_name || objects.volume_behind(pod, it) == Some(volume_name))
     });
     let namespace = either(&[
         pod.map_or("", |it| it.namespace),
         key.claim[0],
-        volume.map_or("", |it| &it.claim_namespace),
-        first_of(|it| &it.classification.subject.namespace),
+        volume.map_or("", |it| it.claim_namespace),
+        first_of(|it| it.classification.subject.namespace),
     ]);
     let claim_name = either(&[
         key.claim[1],
-        entry.map_or("", |it| &it.claim),
-        volume.map_or("", |it| &it.claim_name),
+        entry.map_or("", |it| it.claim),
+        volume.map_or("", |it| it.claim_name),
         first_of(|it| it.claim[1]),
     ]);
-    let claim = objects.claim_at(&namespace, &claim_name, run.start).filter(|life| life.had_begun(until));
+    let claim = objects.claim_at(namespace, claim_name, run.start).filter(|life| life.had_begun(until));
     let claim = claim.map(|life| life.state_at(until));
+    let volumes_driver = volume.map(|it| driver_of(it.source, it.driver)).unwrap_or_default();
+    let entrys_driver = entry.map(|it| driver_of(it.source, it.driver)).unwrap_or_default();
     let driver = either(&[
-        attachment.map_or("", |it| &it.state.driver),
-        &volume.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
-        first_of(|it| &it.classification.subject.driver),
-        &entry.map(|it| driver_of(&it.source, &it.driver)).unwrap_or_default(),
-        claim.map_or("", |it| &it.provisioner),
+        attachment.map_or("", |it| it.state.driver),
+        &volumes_driver,
+        first_of(|it| it.classification.subject.driver),
+        &entrys_driver,
+        claim.map_or("", |it| it.provisioner),
     ]);
     let has_node =
         matches!(key.operation, Operation::Attach | Operation::Detach | Operation::Mount | Operation::Unmount);
     let node =
-        either(&[attachment.map_or("", |it| &it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
+        either(&[attachment.map_or("", |it| it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
     let (node, traits) = if has_node { context.topology.node_at(node, run.start) } else { Default::default() };
 
-    let pod_identity = run
-        .wait
-        .map_or(objects.pod(key.pod), |_| pod)
-        .map(|it| either(&[it.uid, &format!("{}/{}", it.namespace, it.name)]))
-        .unwrap_or_default();
+    let identified = run.wait.map_or(objects.pod(key.pod), |_| pod);
+    let by_name = identified.filter(|it| it.uid.is_empty()).map(|it| format!("{}/{}", it.namespace, it.name));
+    let pod_identity = by_name.as_deref().or(identified.map(|it| it.uid)).unwrap_or("");
     let id = match attachment.filter(|it| !it.meta.uid.is_empty()) {
-        Some(life) => stable_id(&[context.cluster, key.operation.word(), &life.meta.uid]),
-        None => stable_id(&[
+        Some(life) => inline_id(&[context.cluster, key.operation.word(), life.meta.uid]),
+        None => inline_id(&[
             context.cluster,
             run.wait.map_or(key.operation.word(), |_| "wait"),
-            &pod_identity,
+            pod_identity,
             key.volume,
             key.node,
             &key.claim.join("/"),
@@ -123,61 +128,70 @@ fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
     Episode {
         id,
         pod_scheduled_at: if let Some(When::At(time)) = scheduled { Some(time) } else { None },
-        attach_limit: context
-            .topology
-            .attach_limit(&node, &driver, run.start)
-            .filter(|_| key.operation == Operation::Attach),
-        cluster: context.cluster.to_owned(),
+        attach_limit: (key.operation == Operation::Attach)
+            .then(|| context.topology.attach_limit(node, driver, run.start))
+            .flatten(),
+        cluster: context.cluster.into(),
         operation: key.operation.word(),
-        workload: pod.map_or("", |it| it.workload()).to_owned(),
-        pod: pod.map_or("", |it| it.name).to_owned(),
+        workload: pod.map_or("", |it| it.workload()).into(),
+        pod: pod.map_or("", |it| it.name).into(),
         pods: run.pods.len() as u32,
-        driver_version: context
-            .topology
-            .driver_version(&driver, &node, key.operation.is_on_node(), run.start)
-            .to_owned(),
-        storage_class: either(&[volume.map_or("", |it| &it.storage_class), claim.map_or("", |it| &it.storage_class)]),
+        driver_version: context.topology.driver_version(driver, node, key.operation.is_on_node(), run.start).into(),
+        storage_class: either(&[volume.map_or("", |it| it.storage_class), claim.map_or("", |it| it.storage_class)])
+            .into(),
         size_bytes: volume.and_then(|it| it.size_bytes).or(claim.and_then(|it| it.size_bytes)),
-        volume_zone: volume.map(|it| it.zones.join(",")).unwrap_or_default(),
+        volume_zone: volume.map(|it| it.zones.iter().join_compact(",")).unwrap_or_default(),
         started_at: run.start,
-        namespace,
-        claim: claim_name,
-        volume: volume_name,
-        driver,
-        node,
-        traits,
+        namespace: namespace.into(),
+        claim: claim_name.into(),
+        volume: volume_name.into(),
+        driver: driver.into(),
+        node: node.into(),
+        traits: traits.cloned(),
         ..Episode::default()
     }
 }
 
 /// How often it failed, and why.
-fn diagnose<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex, episode: &mut Episode) {
+fn diagnose<'a>(
+    run: &Run<'a>,
+    placed: &[Placed<'a>],
+    objects: &ObjectIndex,
+    wordings: &dyn Wordings,
+    episode: &mut Episode,
+) -> Result<()> {
     if let Some(wait) = run.wait {
         // Where the holder can be seen, so can the end of a handover. A paste is all that there will ever be.
         let may_be_brief =
             run.end.is_none() && wait.holder.is_some() && objects.context.watermark < run.start + STUCK_AFTER;
         if wait.was_brief || may_be_brief {
-            return;
+            return Ok(());
         }
     }
     let failures = cause::counted(run, placed);
     let mut tallies: HashMap<u64, u64> = HashMap::default();
     failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
     episode.failures = tallies.into_values().max().unwrap_or(0);
-    if let Some(Placed { classification, occurrence, .. }) = cause::telling(run, &failures, placed, objects) {
-        (episode.diagnosis, episode.message) = (classification.diagnosis.clone(), (*occurrence.message).to_owned());
+    let telling = cause::telling(run, &failures, placed, objects);
+    if let Some((fact, diagnosis)) = telling.and_then(|it| Some((it.fact, it.classification.diagnosis?))) {
+        (episode.cause, episode.depth) = (diagnosis.cause.into(), Some(diagnosis.depth));
+        (episode.error_code, episode.signature) = (diagnosis.error_code.into(), diagnosis.signature.into());
+        (episode.message, episode.evidence) = (wordings.message(fact)?, wordings.evidence(fact)?);
     } else if run.wait.is_some_and(|wait| wait.is_held) {
         // Kubernetes has reported it once, in an event that has expired or was dropped.
-        (episode.failures, episode.diagnosis) = (1, Some(Arc::new(Diagnosis::inferred(MULTI_ATTACH, ""))));
+        infer(MULTI_ATTACH, String::new(), episode);
     } else if let Some(wait) = unanswered(run, placed) {
-        (episode.failures, episode.message) = (1, (*wait.occurrence.message).to_owned());
-        episode.diagnosis = Some(Arc::new(Diagnosis::inferred(DRIVER_UNAVAILABLE, &episode.message)));
+        infer(DRIVER_UNAVAILABLE, wordings.message(wait.fact)?, episode);
     }
-    episode.backoff_micros = failures
-        .iter()
-        .filter(|it| it.occurrence.backoff_micros.is_some())
-        .max_by_key(|it| it.time)
-        .and_then(|it| it.occurrence.backoff_micros);
+    let backoffs = failures.iter().filter_map(|it| Some((it.time, it.classification.backoff_micros?)));
+    episode.backoff_micros = backoffs.max_by_key(|(time, _)| *time).map(|(_, backoff)| backoff);
+    Ok(())
+}
+
+/// For a cause that no error names, but objects or the passing of time show.
+fn infer(cause: &str, message: String, episode: &mut Episode) {
+    (episode.failures, episode.cause, episode.depth) = (1, cause.into(), Some(Depth::Specific));
+    (episode.evidence, episode.message) = (evidence(&message, 0..0), message);
 }
 
 /// The last message of a claim that waits for a provisioner which has never said a word. One that runs answers at once.
@@ -186,12 +200,12 @@ fn unanswered<'p, 'a>(run: &Run<'a>, placed: &'p [Placed<'a>]) -> Option<&'p Pla
     let is_silent = run.key.operation == Operation::Provision
         && run.end.is_none()
         && messages().all(|it| it.classification.stage == Some(1));
-    let was_quoted = |it: &Placed| it.classification.is_anonymous && it.occurrence.source == Source::Log;
+    let was_quoted = |it: &Placed| it.classification.is_anonymous && it.provenance.source == Source::Log;
     messages().next_back().filter(|last| is_silent && (last.time - run.start >= MINUTE || was_quoted(last)))
 }
 
 /// How it went.
-fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode, folded: &mut Folded) {
+fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode, wake_at: &mut Option<i64>) {
     let watermark = objects.context.watermark;
     let last_try = run
         .members
@@ -221,13 +235,13 @@ fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Epis
         (Some(End::Success(_)), false) => "succeeded",
         (Some(End::Success(_)), true) => "recovered",
         (Some(End::Abandoned(_)), _) => "abandoned",
-        (None, true) if is_alive && episode.diagnosis.is_some() => "failing",
+        (None, true) if is_alive && episode.cause().is_some() => "failing",
         (None, _) if is_alive => "pending",
         (None, _) => "unknown",
     };
     let unresolved_until = match run.end.map(End::when) {
         Some(When::At(time)) => time,
-        None if run.is_awaited || (is_alive && episode.diagnosis.is_some()) => watermark,
+        None if run.is_awaited || (is_alive && episode.cause().is_some()) => watermark,
         None if run.wait.is_some() && episode.failures > 0 => watermark.min(quiet_at),
         _ => last_seen,
     };
@@ -238,15 +252,15 @@ fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Epis
             .into_iter()
             .flatten()
             .filter(|&time| time > watermark);
-        folded.wake_at = changes.chain(folded.wake_at).min();
+        *wake_at = changes.chain(*wake_at).min();
     }
 }
 
 /// Facts from elsewhere in the input that bear on a failure.
 fn explain(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode) {
-    let Some(cause) = episode.diagnosis.as_ref().map(|it| it.cause.clone()) else { return };
+    let Some(cause) = episode.cause() else { return };
     let (mut notes, until) = (Vec::new(), run.lingers_until(placed));
-    let zone = &episode.traits.zone;
+    let zone = &episode.traits().zone;
     if !zone.is_empty() && !episode.volume_zone.is_empty() && !episode.volume_zone.split(',').any(|it| it == zone) {
         notes.push(format!("the volume is in {}, the node in {zone}", episode.volume_zone));
     }
@@ -256,16 +270,16 @@ fn explain(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Ep
         notes.push(format!("the driver tells the scheduler that the node takes {limit} volumes"));
     }
     let bound_to =
-        objects.volume(&episode.volume).map(|life| &life.state_at(until).claim_uid).filter(|uid| !uid.is_empty());
+        objects.volume(&episode.volume).map(|life| life.state_at(until).claim_uid).filter(|uid| !uid.is_empty());
     let newest = objects
         .claims_named(&episode.namespace, &episode.claim)
         .rfind(|life| life.had_begun(until))
-        .map(|life| &life.meta.uid)
+        .map(|life| life.meta.uid)
         .filter(|uid| !uid.is_empty());
     let was_logged = || {
         let is_about_volume = |it: &&Placed| it.operation == Operation::Bind && it.volume == episode.volume;
         run.key.operation == Operation::Delete
-            && placed.iter().filter(is_about_volume).any(|it| it.occurrence.message.contains("has different UID"))
+            && placed.iter().filter(is_about_volume).any(|it| it.classification.is_of_recreated_claim)
     };
     if bound_to.zip(newest).is_some_and(|(bound_to, newest)| bound_to != newest) || was_logged() {
         notes.push(format!(

@@ -3,7 +3,7 @@
 //! Whatever shares a run stays or goes together. What later facts may look back to, however old, stays.
 
 use foldhash::HashMap;
-use mountwatch_proto::{Object, object::State};
+use mountwatch_proto::view::{Object, State};
 
 use super::placing::Placed;
 use super::timeline::{End, Run};
@@ -82,27 +82,27 @@ fn until(gone: Option<When>) -> i64 {
 }
 
 fn message<'a>(item: &Placed) -> Thing<'a> {
-    Thing::Message(item.time, item.fact_id)
+    Thing::Message(item.time, item.fact.id)
 }
 
 fn attachment<'a>(index: usize, objects: &ObjectIndex<'a>) -> Thing<'a> {
-    Thing::Uid(&objects.attachments[index].meta.uid)
+    Thing::Uid(objects.attachments[index].meta.uid)
 }
 
 /// The volume and the claim, if they are gone. What was done to them can then go with them.
 fn gone_storage<'a>(volume: &'a str, claim: [&str; 2], time: i64, objects: &ObjectIndex<'a>) -> Vec<Thing<'a>> {
     let volume = objects.volume(volume).and_then(|life| life.gone).map(|_| Thing::Volume(volume));
     let claim = objects.claim_at(claim[0], claim[1], time).filter(|life| life.gone.is_some());
-    volume.into_iter().chain(claim.map(|life| Thing::Uid(&life.meta.uid))).collect()
+    volume.into_iter().chain(claim.map(|life| Thing::Uid(life.meta.uid))).collect()
 }
 
 /// `None` if a fact does not say exactly what it is about, as in a table or a description: any later one may claim it.
-fn owner<'a>(fact: &'a Fact, objects: &ObjectIndex) -> Option<Thing<'a>> {
+fn owner<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex) -> Option<Thing<'a>> {
     let Some(Object { name, uid, state, .. }) = fact.object() else {
         let (classification, _) = fact.message()?;
         let subject = &classification.subject;
         let is_bare = |name: &str, uid: &str| !name.is_empty() && uid.is_empty() && subject.namespace.is_empty();
-        if is_bare(&subject.pod, &subject.pod_uid) || is_bare(&subject.claim, &subject.claim_uid) {
+        if is_bare(subject.pod, subject.pod_uid) || is_bare(subject.claim, subject.claim_uid) {
             return None;
         }
         let pod = subject.names_pod().then(|| objects.pods.find(classification, fact.time)).flatten();
@@ -110,7 +110,7 @@ fn owner<'a>(fact: &'a Fact, objects: &ObjectIndex) -> Option<Thing<'a>> {
     };
     match state {
         _ if uid.is_empty() => None,
-        Some(State::Pod(_)) => objects.pods.by_uid.get(uid.as_str()).map(|&index| Thing::Pod(index)),
+        Some(State::Pod(_)) => objects.pods.by_uid.get(uid).map(|&index| Thing::Pod(index)),
         Some(State::Volume(_)) => Some(Thing::Volume(name)),
         _ => Some(Thing::Uid(uid)),
     }
@@ -119,7 +119,7 @@ fn owner<'a>(fact: &'a Fact, objects: &ObjectIndex) -> Option<Thing<'a>> {
 /// `episodes` are those of `runs`.
 pub(super) fn by<'a>(
     time: i64,
-    facts: &[&'a Fact],
+    facts: &[&'a Fact<'a>],
     runs: &[Run<'a>],
     episodes: &[Episode],
     placed: &[Placed<'a>],
@@ -143,7 +143,7 @@ pub(super) fn by<'a>(
         |run: &Run| run.attachment.is_none() && objects.pod(run.key.pod).is_none_or(|pod| pod.uid.is_empty());
     let spent =
         (0..runs.len()).filter(|&index| may_recur(&runs[index]) && !ties.is_needed_after(Thing::Run(index), time));
-    let spent_ids = spent.map(|index| (episodes[index].id.clone(), episodes[index].started_at)).collect();
+    let spent_ids = spent.map(|index| (episodes[index].id.to_string(), episodes[index].started_at)).collect();
     let facts = owners.into_iter().map(|owner| !ties.is_needed_after(owner, time)).collect();
     Some(Finished { by: time, facts, spent_ids })
 }
@@ -152,7 +152,7 @@ fn tie_objects<'a>(ties: &mut Ties<'a>, owners: &[Thing<'a>], objects: &ObjectIn
     for (index, pod) in objects.pods.all.iter().enumerate().filter(|(_, pod)| pod.spec.is_some()) {
         ties.need(Thing::Pod(index), until(pod.removed));
         for entry in pod.volumes() {
-            let (volume, claim) = (objects.volume_behind(pod, entry).unwrap_or(""), [pod.namespace, &entry.claim]);
+            let (volume, claim) = (objects.volume_behind(pod, entry).unwrap_or(""), [pod.namespace, entry.claim]);
             ties.tie(Thing::Pod(index), gone_storage(volume, claim, pod.needs_claims_at(), objects));
         }
     }
@@ -160,8 +160,8 @@ fn tie_objects<'a>(ties: &mut Ties<'a>, owners: &[Thing<'a>], objects: &ObjectIn
         ties.need(attachment(index, objects), until(life.gone));
     }
     for life in objects.claims.values().flatten() {
-        ties.need(Thing::Uid(&life.meta.uid), until(life.gone));
-        ties.tie(Thing::Uid(&life.meta.uid), objects.volume(&life.state.volume).map(|it| Thing::Volume(&it.meta.name)));
+        ties.need(Thing::Uid(life.meta.uid), until(life.gone));
+        ties.tie(Thing::Uid(life.meta.uid), objects.volume(life.state.volume).map(|it| Thing::Volume(it.meta.name)));
     }
     for &owner in owners {
         if let Thing::Volume(name) = owner {
@@ -220,7 +220,7 @@ fn looked_back_to<'a>(time: i64, runs: &[Run<'a>], placed: &[Placed<'a>], object
 
     for item in placed.iter().filter(|it| it.time <= time && exists(it.volume, it.claim, it.time)) {
         // An event's next version counts on from this one.
-        things.extend((item.pod.is_none() && item.occurrence.source == Source::Event).then(|| message(item)));
+        things.extend((item.pod.is_none() && item.provenance.source == Source::Event).then(|| message(item)));
         // A message that names no node takes that of the nearest one which does.
         latest.extend(matches!(item.operation, Attach | Detach).then(|| (item.volume, message(item))));
     }

@@ -158,7 +158,7 @@ fn tries(
     let messages = material.members.iter().map(|&index| &placed[index]).filter(|item| is_try(item));
     let messages = messages.chain(material.mounts.iter().map(|&index| &placed[index]));
     let reported =
-        messages.flat_map(|item| [item.since, item.time].map(|time| (time, time - item.occurrence.time_error)));
+        messages.flat_map(|item| [item.since, item.time].map(|time| (time, time - item.provenance.time_error)));
     let attached = |index: usize| objects.attachments[index].first(|it| it.attached).map(When::latest);
     let recorded = material.attachments.iter().flat_map(|&(index, created)| [Some(created), attached(index)]).flatten();
     let mut tries: Vec<_> = reported.chain(recorded.map(|time| (time, time))).collect();
@@ -190,7 +190,7 @@ fn until_release<'a>(mut run: Run<'a>, objects: &ObjectIndex) -> [Option<Run<'a>
 pub(super) fn holder(key: Key, span: Range<i64>, is_reported: bool, objects: &ObjectIndex) -> Option<usize> {
     let is_exclusive = is_reported || objects.volume(key.volume).is_none_or(|life| !life.state.multi_node);
     let found = objects.attachments_of(key.volume).rfind(|(_, life)| {
-        let is_in_the_way = || match short_name(&life.state.node) == key.node {
+        let is_in_the_way = || match short_name(life.state.node) == key.node {
             true => life.deleting.is_some_and(|time| time <= span.start + ROUNDING),
             // An attach that timed out may have taken effect, and a detach that fails leaves that in doubt.
             false => is_exclusive && life.first(|it| it.attached || it.detach_error.is_some()).is_some(),
@@ -246,7 +246,7 @@ pub(super) fn detach_starts<'r>(waits: impl Iterator<Item = &'r Run<'r>>, object
         };
         let wanted = wanted_since.get(&index).filter(|_| objects.users_of(index).next().is_some());
         let wanted = wanted.and_then(|&since| after_users(since, |pod| pod.gone.or(pod.removed)));
-        let health = objects.context.topology.health_at(&life.state.node, life.created, until);
+        let health = objects.context.topology.health_at(life.state.node, life.created, until);
         let stranded = health.filter(|it| it.1 >= Health::Absent).and_then(|it| after_users(it.0, |pod| pod.removed));
         let overdue = wanted.into_iter().chain(stranded).filter(|&time| time < until);
         overdue.chain(life.deleting).min()

@@ -1,6 +1,6 @@
 //! The verdict on a node that holds a volume: how it is, what keeps it from letting go, and what is safe to do.
 
-use mountwatch_proto::Attachment;
+use mountwatch_proto::view::Attachment;
 
 use super::placing::Placed;
 use super::timeline::{End, Run};
@@ -22,7 +22,7 @@ const FOREIGN_POD: &str = "a pod of another namespace";
 struct Holder<'c, 'a> {
     node: &'a str,
     health: Option<(i64, Health)>,
-    attachment: Option<&'c Life<'a, Attachment>>,
+    attachment: Option<&'c Life<'a, Attachment<'a>>>,
     /// The last pod that had the volume there.
     pod: Option<&'c PodLife<'a>>,
     /// Its unmount or detach, if that is failing.
@@ -75,7 +75,7 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
                 );
             }
         }
-        let (node, state) = (holder.node.to_owned(), holder.health.map_or("", |(_, health)| health.word()));
+        let (node, state) = (holder.node.into(), holder.health.map_or("", |(_, health)| health.word()));
         let episode = &mut episodes[index];
         notes.iter().for_each(|note| episode.add_note(note));
         (episode.holder_state, episode.next_step) = (state, next_step);
@@ -107,7 +107,7 @@ fn find<'c, 'a>(
         objects.users.iter().any(|(place, users)| place.0 == run.key.volume && users.contains(&pod))
             || runs.iter().any(attached)
     };
-    let name = subjects().map(|it| it.holder_pod.as_str()).find(|it| !it.is_empty());
+    let name = subjects().map(|it| it.holder_pod).find(|it| !it.is_empty());
     let is_named = |&(index, pod): &(usize, &PodLife)| {
         Some(pod.name) == name
             && objects.pods.may_be(pod, &episode.namespace)
@@ -129,7 +129,7 @@ fn find<'c, 'a>(
             runs.iter().filter(is_earlier).max_by_key(|other| other.start).filter(|it| it.attachment.is_none())?;
         Some(placed[*last.members.first()?].node).filter(is_elsewhere)
     };
-    let said = subjects().map(|it| it.holder_node.as_str()).find(is_elsewhere);
+    let said = subjects().map(|it| it.holder_node).find(is_elsewhere);
     let node = said.or(pod.map(|pod| pod.node)).or_else(last_attached)?;
     // A name from a message may be the cloud's, so that its absence from a listing shows nothing.
     let topology = objects.context.topology;
@@ -162,10 +162,10 @@ fn describe((since, health): (i64, Health)) -> String {
 impl<'c, 'a> Holder<'c, 'a> {
     fn through(attachment: usize, time: i64, objects: &'c ObjectIndex<'a>) -> Self {
         let life = &objects.attachments[attachment];
-        let health = objects.context.topology.health_at(&life.state.node, life.created, time);
+        let health = objects.context.topology.health_at(life.state.node, life.created, time);
         let left = |when: Option<When>| when.map_or(i64::MAX, When::latest);
         let pod = objects.users_of(attachment).max_by_key(|pod| (left(pod.removed), left(pod.gone), pod.name));
-        Self { node: &life.state.node, health, attachment: Some(life), pod, failure: None }
+        Self { node: life.state.node, health, attachment: Some(life), pod, failure: None }
     }
 
     fn remaining_pod(&self) -> Option<&PodLife<'a>> {
@@ -189,9 +189,8 @@ impl<'c, 'a> Holder<'c, 'a> {
                 false => format!("pod {}/{} {state}", pod.namespace, pod.name),
             }
         });
-        let failure = self
-            .failure
-            .and_then(|it| Some((it.operation, it.diagnosis.as_ref()?, is_foreign(&it.namespace, episode))));
+        let failure =
+            self.failure.and_then(|it| it.cause().map(|_| (it.operation, it, is_foreign(&it.namespace, episode))));
         let progress = match failure {
             Some((operation, it, true)) => Some(format!("its {operation} is failing ({})", it.cause)),
             Some((operation, it, false)) => {
@@ -227,7 +226,7 @@ impl<'c, 'a> Holder<'c, 'a> {
             let [name, namespace] = if is_foreign(it.namespace, episode) { [""; 2] } else { [it.name, it.namespace] };
             (format!("pod {} -n {}", or(name, "<pod>"), or(namespace, "<namespace>")), it.gone)
         });
-        let attachment = or(self.attachment.map_or("", |life| &life.meta.name), "<name>");
+        let attachment = or(self.attachment.map_or("", |life| life.meta.name), "<name>");
         let step = match (self.health.map(|it| it.1), pod) {
             _ if self.failure.is_some_and(|it| it.operation == "detach") => format!(
                 "Mend what the detach fails with; the attach then follows by itself. Read the controller logs of {driver}. \

@@ -16,11 +16,15 @@ mod runs;
 mod timeline;
 mod timeouts;
 
+use anyhow::Result;
+
 pub(crate) use self::finished::{Finished, MARGIN};
+use self::placing::Placed;
+use self::timeline::Run;
 use crate::identity::Context;
-use crate::identity::fact::Fact;
+use crate::identity::fact::{Fact, Wordings};
 use crate::identity::index::ObjectIndex;
-use crate::rows::Rows;
+use crate::rows::{Episode, Observation, Rows};
 
 #[derive(Default)]
 pub(crate) struct Folded {
@@ -29,35 +33,52 @@ pub(crate) struct Folded {
     pub(crate) wake_at: Option<i64>,
     /// The nodes that bear on the rows.
     pub nodes: Vec<u64>,
-    pub(crate) finished: Option<Finished>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wanted {
-    NoObservations,
-    AllRows,
-    /// Also the facts that were finished with by this time.
-    FinishedBy(i64),
+/// A group, cut into runs.
+pub(crate) struct Fold<'a> {
+    facts: &'a [&'a Fact<'a>],
+    wordings: &'a dyn Wordings,
+    objects: ObjectIndex<'a>,
+    placed: Vec<Placed<'a>>,
+    runs: Vec<Run<'a>>,
 }
 
-/// `facts` are in order. `spent_ids` are those of episodes whose facts are in an archive.
-pub(crate) fn fold(facts: &[&Fact], spent_ids: &[&str], context: Context, wanted: Wanted) -> Folded {
-    let objects = ObjectIndex::new(facts, context);
-    let mut placed = placing::place(facts, &objects);
-    let mut runs = runs::cut(&placed, &objects);
-    let wake_at = mounts::add_from_pods(&mut runs, &placed, &objects);
-    timeouts::join(&mut runs, &placed, &objects);
-    let mut folded = Folded { wake_at, ..Folded::default() };
-    folded.rows.volumes = objects.volume_rows(context.cluster);
-    episode::write(&runs, &placed, &objects, spent_ids, &mut folded);
-    chain::link(&runs, &objects, &mut folded.rows.episodes);
-    holder::judge(&runs, &placed, &objects, &mut folded);
-    if wanted != Wanted::NoObservations {
-        folded.rows.observations =
-            observation::rows(&runs, &folded.rows.episodes, &mut placed, &objects, context.cluster);
+impl<'a> Fold<'a> {
+    /// `facts` are in order. `spent_ids` are those of episodes whose facts are in an archive. The rows have no
+    /// observations.
+    pub(crate) fn new(
+        facts: &'a [&'a Fact<'a>],
+        wordings: &'a dyn Wordings,
+        spent_ids: &[&str],
+        context: Context<'a>,
+    ) -> Result<(Self, Folded)> {
+        let objects = ObjectIndex::new(facts, context);
+        let placed = placing::place(facts, &objects);
+        let mut runs = runs::cut(&placed, &objects);
+        let wake_at = mounts::add_from_pods(&mut runs, &placed, &objects);
+        timeouts::join(&mut runs, &placed, &objects);
+        let mut folded = Folded { wake_at, ..Folded::default() };
+        folded.rows.volumes = objects.volume_rows(context.cluster);
+        episode::write(&runs, &placed, &objects, wordings, spent_ids, &mut folded)?;
+        chain::link(&runs, &objects, &mut folded.rows.episodes);
+        holder::judge(&runs, &placed, &objects, &mut folded);
+        Ok((Self { facts, wordings, objects, placed, runs }, folded))
     }
-    if let Wanted::FinishedBy(time) = wanted {
-        folded.finished = finished::by(time, facts, &runs, &folded.rows.episodes, &placed, &objects);
+
+    /// Each is made only when it is asked for. `episodes` are its own, here and below.
+    pub(crate) fn observations(&self, episodes: &[Episode]) -> impl Iterator<Item = Result<Observation>> {
+        let rows = observation::rows(&self.runs, episodes, &self.placed, &self.objects);
+        rows.map(|(row, item)| Ok(Observation { quoted: observation::quoted(item, self.wordings)?, ..row }))
     }
-    folded
+
+    /// Enough to recognise the rows by.
+    pub(crate) fn bare_observations(&self, episodes: &[Episode]) -> Vec<Observation> {
+        observation::rows(&self.runs, episodes, &self.placed, &self.objects).map(|(row, _)| row).collect()
+    }
+
+    /// The facts that were finished with by this time.
+    pub(crate) fn finished_by(&self, time: i64, episodes: &[Episode]) -> Option<Finished> {
+        finished::by(time, self.facts, &self.runs, episodes, &self.placed, &self.objects)
+    }
 }

@@ -86,7 +86,7 @@ fn stumbled_until<'a>(own: &[usize], runs: &[Run<'a>], placed: &[Placed<'a>]) ->
     let mounts = || own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Mount);
     let failures = || mounts().flat_map(|run| run.failures(placed));
     let is_quick = |it: &Placed| {
-        it.occurrence.source == Source::Event
+        it.provenance.source == Source::Event
             && it.classification.diagnosis.as_ref().is_some_and(|it| it.is_precondition)
     };
     let (first, last) = (failures().map(|it| it.since).min()?, failures().map(|it| it.time).max()?);
@@ -108,11 +108,9 @@ fn attached_by(run: &Run) -> Option<When> {
 /// A pod's volumes, less those that the kubelet fills from the API or from its own disk.
 fn storage_volumes<'a>(pod: &PodLife<'a>, objects: &ObjectIndex<'a>) -> Vec<&'a str> {
     let local = ["secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "gitRepo", "image", ""];
-    let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source.as_str()));
+    let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source));
     let mut volumes: Vec<_> = entries
-        .filter_map(
-            |entry| if entry.claim.is_empty() { Some(entry.name.as_str()) } else { objects.volume_behind(pod, entry) },
-        )
+        .filter_map(|entry| if entry.claim.is_empty() { Some(entry.name) } else { objects.volume_behind(pod, entry) })
         .collect();
     volumes.sort_unstable();
     volumes.dedup();

@@ -1,33 +1,65 @@
 //! Ties each message to its pod, volume, claim and node, and turns cumulative counts into new occurrences.
 
-use std::sync::Arc;
+use std::ops::Deref;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 
 use crate::classify::{Classification, Depth, Operation, Outcome, Role};
 use crate::hash::hash_of;
-use crate::identity::fact::{Fact, Occurrence, Source};
+use crate::identity::fact::{Content, Fact, Provenance, Source};
 use crate::identity::index::ObjectIndex;
+use crate::identity::names::comparable;
 use crate::time::{MINUTE, SECOND};
-
-const AGGREGATE_PREFIX: &str = "(combined from similar events)";
 
 pub(super) struct Placed<'a> {
     pub(super) time: i64,
-    pub(super) fact_id: u64,
+    pub(super) fact: &'a Fact<'a>,
     /// The earliest occurrence that this message stands for.
     pub(super) since: i64,
-    pub(super) classification: &'a Arc<Classification>,
-    pub(super) occurrence: &'a Occurrence<'a>,
+    pub(super) occurrences: u32,
+    place: Rc<Place<'a>>,
+}
+
+/// What a message has in common with its retries.
+#[derive(Clone)]
+pub(super) struct Place<'a> {
+    pub(super) classification: &'a Classification<'a>,
+    pub(super) provenance: &'a Provenance<'a>,
     pub(super) operation: Operation,
     pub(super) pod: Option<usize>,
     pub(super) volume: &'a str,
     /// Namespace, name and UID.
     pub(super) claim: [&'a str; 3],
     pub(super) node: &'a str,
-    pub(super) occurrences: u32,
     /// Messages of one tally never report the same try twice; those of different tallies may.
     pub(super) tally: u64,
+}
+
+impl<'a> Deref for Placed<'a> {
+    type Target = Place<'a>;
+
+    fn deref(&self) -> &Place<'a> {
+        &self.place
+    }
+}
+
+/// The place that each content with several facts was last given.
+#[derive(Default)]
+struct Places<'a>(HashMap<*const Content<'a>, Rc<Place<'a>>>);
+
+impl<'a> Places<'a> {
+    fn share(&mut self, fact: &Fact<'a>, place: Place<'a>) -> Rc<Place<'a>> {
+        if Rc::strong_count(&fact.content) == 1 {
+            return Rc::new(place);
+        }
+        let resolved = |it: &Place<'a>| (it.pod, [it.volume, it.node].map(comparable), it.claim.map(comparable));
+        let latest = self.0.entry(Rc::as_ptr(&fact.content)).or_insert_with(|| Rc::new(place.clone()));
+        if resolved(latest) != resolved(&place) {
+            *latest = Rc::new(place);
+        }
+        latest.clone()
+    }
 }
 
 impl Placed<'_> {
@@ -56,97 +88,81 @@ impl Placed<'_> {
 
     /// A printed age is cut short, so the message may be older than its time.
     pub(super) fn earliest(&self) -> i64 {
-        self.time - self.occurrence.time_error
+        self.time - self.provenance.time_error
     }
 }
 
 /// `facts` are in time order, and so is the result.
-pub(super) fn place<'a>(facts: &[&'a Fact], objects: &ObjectIndex<'a>) -> Vec<Placed<'a>> {
-    let mut placed: Vec<_> = facts.iter().filter_map(|fact| resolve(fact, objects)).collect();
+pub(super) fn place<'a>(facts: &[&'a Fact<'a>], objects: &ObjectIndex<'a>) -> Vec<Placed<'a>> {
+    let (mut placed, mut places) = (Vec::with_capacity(facts.len()), Places::default());
+    placed.extend(facts.iter().filter_map(|&fact| {
+        let place = places.share(fact, resolve(fact, objects)?);
+        Some(Placed { time: fact.time, fact, since: fact.time, occurrences: 1, place })
+    }));
     difference_counts(&mut placed);
     placed.retain(|it| it.occurrences > 0);
-    infer_pods(&mut placed);
-    infer_nodes(&mut placed, objects);
+    infer_pods(&mut placed, &mut places);
+    infer_nodes(&mut placed, &mut places, objects);
     placed
 }
 
-fn resolve<'a>(fact: &'a Fact, objects: &ObjectIndex<'a>) -> Option<Placed<'a>> {
-    let (classification, occurrence) = fact.message()?;
-    let (time, subject) = (fact.time, &classification.subject);
+fn resolve<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex<'a>) -> Option<Place<'a>> {
+    let (classification, provenance) = fact.message()?;
+    let (time, subject, operation) = (fact.time, &classification.subject, classification.operation?);
     let pod = subject.names_pod().then(|| objects.pods.find(classification, time)).flatten();
-    let attachment = objects.attachment_named(&subject.attachment, time);
+    let attachment = objects.attachment_named(subject.attachment, time);
     let claim = objects.claim_of(subject, time);
-    let names = [attachment.map(|it| &it.volume), Some(&subject.volume), subject.waiting_for.first()];
-    let name = names.into_iter().flatten().find(|name| !name.is_empty()).map_or("", String::as_str);
-    let volume = match objects.resolve_volume(name, &subject.handle, pod) {
+    let names = attachment.map(|it| it.volume).into_iter().chain([subject.volume]);
+    let name = names.chain(subject.awaited_volumes()).find(|name| !name.is_empty()).unwrap_or("");
+    let volume = match objects.resolve_volume(name, subject.handle, pod) {
         "" if !claim[1].is_empty() => objects.volume_of_claim(claim[0], claim[1], time).unwrap_or(""),
-        "" if matches!(classification.operation, Some(Operation::Attach | Operation::Detach)) => &subject.attachment,
+        "" if matches!(operation, Operation::Attach | Operation::Detach) => subject.attachment,
         volume => volume,
     };
-    let nodes = [
-        Some(subject.node.as_str()),
-        attachment.map(|it| it.node.as_str()),
-        objects.pod(pod).map(|it| it.node),
-        Some(occurrence.host),
-    ];
+    let nodes =
+        [Some(subject.node), attachment.map(|it| it.node), objects.pod(pod).map(|it| it.node), Some(provenance.host)];
+    let node = nodes.into_iter().flatten().find(|node| !node.is_empty()).unwrap_or("");
     // Each pod that shares a volume gets its own copy of an attach event.
     // Ties between tallies go by this hash, so it must not depend on which other pods are in the group.
     let reporter = objects.pod(pod).map(|it| (it.uid, it.namespace, it.name, it.start));
-    let tally = match occurrence.source {
-        Source::Event => hash_of((occurrence.source, occurrence.origin.is_empty(), &classification.reason, reporter)),
+    let tally = match provenance.source {
+        Source::Event => hash_of((provenance.source, provenance.origin.is_empty(), classification.reason, reporter)),
         _ => hash_of((
-            occurrence.source,
-            occurrence.origin.split(':').next(),
-            &classification.reason,
+            provenance.source,
+            provenance.origin.split(':').next(),
+            classification.reason,
             reporter.filter(|_| !classification.reason.is_empty()),
         )),
     };
-    Some(Placed {
-        time,
-        fact_id: fact.id,
-        since: time,
-        classification,
-        occurrence,
-        operation: classification.operation?,
-        pod,
-        volume,
-        claim,
-        node: nodes.into_iter().flatten().find(|node| !node.is_empty()).unwrap_or(""),
-        occurrences: 1,
-        tally,
-    })
+    Some(Place { classification, provenance, operation, pod, volume, claim, node, tally })
 }
 
 /// An event is sent whole on every update, so each version adds only what its count gained.
 fn difference_counts(placed: &mut [Placed]) {
     let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::default();
-    for item in placed.iter_mut().filter(|it| it.occurrence.source == Source::Event) {
-        let Occurrence { origin: name, message, .. } = item.occurrence;
-        let key = if name.is_empty() {
-            // A row has no name, and one layout breaks its lines where another does not.
-            let text = if message.starts_with(AGGREGATE_PREFIX) { AGGREGATE_PREFIX } else { message };
-            hash_of((item.pod, item.claim, &item.classification.reason, text.split_whitespace().collect::<String>()))
-        } else {
-            hash_of((name, item.pod, item.claim))
+    for item in placed.iter_mut().filter(|it| it.provenance.source == Source::Event) {
+        let key = match item.provenance.origin {
+            "" => hash_of((item.pod, item.claim, item.classification.reason, item.provenance.text_hash)),
+            name => hash_of((name, item.pod, item.claim)),
         };
         series.entry(key).or_default().push(item);
     }
     for mut versions in series.into_values() {
-        versions.sort_by_key(|it| (it.occurrence.count, it.occurrence.time_error));
+        versions.sort_by_key(|it| (it.fact.count, it.provenance.time_error));
         let mut counted = 0;
         for version in versions {
-            version.occurrences = version.occurrence.count - counted;
-            version.since = if counted == 0 { version.occurrence.first_time } else { version.time };
-            counted = version.occurrence.count;
+            version.occurrences = version.fact.count - counted;
+            version.since = if counted == 0 { version.fact.first_time() } else { version.time };
+            counted = version.fact.count;
         }
     }
 }
 
 /// A driver logs a failed mount with no pod, at the moment that the kubelet reports it for one.
-fn infer_pods(placed: &mut [Placed]) {
+fn infer_pods<'a>(placed: &mut [Placed<'a>], places: &mut Places<'a>) {
     let is_failed_mount =
         |it: &Placed| it.operation == Operation::Mount && it.outcome() == Outcome::Failure && !it.volume.is_empty();
-    let lacks_pod = |it: &Placed| it.pod.is_none() && it.occurrence.source == Source::Log && is_failed_mount(it);
+    let lacks_pod = |it: &Placed| it.pod.is_none() && it.provenance.source == Source::Log && is_failed_mount(it);
     if !placed.iter().any(lacks_pod) {
         return;
     }
@@ -158,7 +174,8 @@ fn infer_pods(placed: &mut [Placed]) {
         let Some(reports) = reports.get(it.volume) else { continue };
         // An event may be sent only every five minutes.
         let next = reports.get(reports.partition_point(|(time, _)| *time < it.time - 2 * SECOND));
-        it.pod = next.filter(|(time, _)| *time <= it.time + 5 * MINUTE).map(|(_, pod)| *pod);
+        let pod = next.filter(|(time, _)| *time <= it.time + 5 * MINUTE).map(|(_, pod)| *pod);
+        it.place = places.share(it.fact, Place { pod, ..**it });
     }
 }
 
@@ -166,7 +183,7 @@ fn infer_pods(placed: &mut [Placed]) {
 type Witness<'a> = (i64, &'a str, Outcome, Option<usize>);
 
 /// The controller's log names a node and no pod, its events a pod and no node, and a driver neither.
-fn infer_nodes<'a>(placed: &mut [Placed<'a>], objects: &ObjectIndex<'a>) {
+fn infer_nodes<'a>(placed: &mut [Placed<'a>], places: &mut Places<'a>, objects: &ObjectIndex<'a>) {
     let needs_node = |it: &Placed| matches!(it.operation, Operation::Attach | Operation::Detach);
     if !placed.iter().any(|it| needs_node(it) && it.node.is_empty()) {
         return;
@@ -193,13 +210,13 @@ fn infer_nodes<'a>(placed: &mut [Placed<'a>], objects: &ObjectIndex<'a>) {
     let attached_to = |it: &Placed| {
         let attachments =
             objects.attachments.iter().filter(|life| life.state.volume == it.volume && life.created <= it.time);
-        attachments.map(|life| life.state.node.as_str()).next_back()
+        attachments.map(|life| life.state.node).next_back()
     };
     for it in placed.iter_mut().filter(|it| it.node.is_empty()) {
         let node = match it.pod {
             Some(pod) => pods_nodes.get(&pod).copied(),
             None => needs_node(it).then(|| nearest(it).or_else(|| attached_to(it))).flatten(),
         };
-        it.node = node.unwrap_or("");
+        it.place = places.share(it.fact, Place { node: node.unwrap_or(""), ..**it });
     }
 }

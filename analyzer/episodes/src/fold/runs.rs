@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use mountwatch_proto::view::Claim;
+
 use super::handover;
 use super::placing::Placed;
 use super::timeline::{self, End, Key, Run};
@@ -9,7 +11,7 @@ use crate::classify::Operation::*;
 use crate::classify::Role;
 use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
-use crate::identity::objects::When;
+use crate::identity::objects::{Life, When};
 use crate::identity::pods::PodLife;
 use crate::identity::topology::short_name;
 use crate::time::{MINUTE, SECOND};
@@ -91,7 +93,7 @@ fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], objects: &
     pods.sort_by_key(|&pod| (objects.pods.all[pod].start, pod));
     pods.dedup();
     run.pods = pods;
-    run.success_shows |= run.members.iter().any(|&index| placed[index].occurrence.source == Source::Event);
+    run.success_shows |= run.members.iter().any(|&index| placed[index].provenance.source == Source::Event);
 }
 
 /// A pod that was refused for its claims, and is still not scheduled once they are bound, waits for something else.
@@ -99,7 +101,7 @@ fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex)
     let pod = objects.pod(run.key.pod).filter(|_| run.key.operation == Schedule)?;
     run.failures(placed).last().filter(|it| it.classification.cause() == Some("claim_unbound"))?;
     let bound = pod.volumes().iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
-        let claim = objects.claims_named(pod.namespace, &entry.claim).next_back()?;
+        let claim = objects.claims_named(pod.namespace, entry.claim).next_back()?;
         claim.first(|it| it.phase == "Bound").filter(|_| claim.state.phase == "Bound" && claim.given_up().is_none())
     });
     let last = bound.collect::<Option<Vec<_>>>()?.into_iter().map(When::latest).max()?;
@@ -123,7 +125,7 @@ fn is_false_alarm(item: &Placed, objects: &ObjectIndex) -> bool {
             || pod.ready.is_some_and(|ready| ready.latest() < item.since)
     };
     item.operation == Mount
-        && item.classification.diagnosis.as_ref().is_some_and(|it| it.evidence.contains("\" not registered"))
+        && item.classification.diagnosis.is_some_and(|it| it.is_unregistered)
         && objects.pod(item.pod).is_some_and(needs_no_mount)
 }
 
@@ -145,14 +147,11 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
         _ => Key { volume: item.volume, ..key },
     };
     let is_unnamed = key.pod.is_none() && key.volume.is_empty() && key.claim == [""; 3];
-    let signature = item.classification.diagnosis.as_ref().filter(|_| is_unnamed).map_or("", |it| &it.signature);
+    let signature = item.classification.diagnosis.filter(|_| is_unnamed).map_or("", |it| it.signature);
     Key { signature, ..key }
 }
 
-fn claim_of<'c, 'a>(
-    run: &Run,
-    objects: &'c ObjectIndex<'a>,
-) -> Option<&'c crate::identity::objects::Life<'a, mountwatch_proto::Claim>> {
+fn claim_of<'c, 'a>(run: &Run, objects: &'c ObjectIndex<'a>) -> Option<&'c Life<'a, Claim<'a>>> {
     let [namespace, name, uid] = run.key.claim;
     objects.claims_named(namespace, name).rfind(|life| life.meta.uid == uid || life.meta.uid.is_empty())
 }
@@ -201,9 +200,9 @@ pub(super) fn is_awaited(run: &Run, objects: &ObjectIndex) -> bool {
     match run.key.operation {
         Schedule | Attach | Mount => run.pods.iter().any(|&pod| objects.pods.all[pod].is_known_to_wait()),
         Provision | Bind => claim_of(run, objects).is_some_and(|claim| claim.state.phase == "Pending"),
-        Delete => objects
-            .volume(run.key.volume)
-            .is_some_and(|volume| ["Failed", "Released"].contains(&volume.state.phase.as_str())),
+        Delete => {
+            objects.volume(run.key.volume).is_some_and(|volume| ["Failed", "Released"].contains(&volume.state.phase))
+        }
         Unmount | Detach | Resize => false,
     }
 }
@@ -218,7 +217,7 @@ fn with_attachments<'a>(material: &Material<'a>, placed: &[Placed], objects: &Ob
     for &index in members {
         let item = &placed[index];
         let latest =
-            starts.partition_point(|&start| start <= item.time + item.occurrence.time_error + SECOND).checked_sub(1);
+            starts.partition_point(|&start| start <= item.time + item.provenance.time_error + SECOND).checked_sub(1);
         let existed = |&at: &usize| {
             objects.attachments[attachments[at].0].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE)
         };

@@ -114,7 +114,7 @@ impl<'a> Run<'a> {
         }
         self.start_is_known |= item.outcome() == Outcome::Progress && item.starts_episode();
         if item.ends_episode() && !matches!(self.end, Some(End::Success(When::At(_)))) {
-            let when = if item.occurrence.time_error > 0 { When::By(item.since) } else { When::At(item.since) };
+            let when = if item.provenance.time_error > 0 { When::By(item.since) } else { When::At(item.since) };
             (self.end, self.is_end_reported) = (Some(End::Success(when)), true);
         }
         self.add_pod(item.pod);
@@ -173,7 +173,7 @@ pub(super) fn cut<'a>(
     let mut early = Vec::new();
     for &index in members {
         let item = &placed[index];
-        let slack = ROUNDING + item.occurrence.time_error;
+        let slack = ROUNDING + item.provenance.time_error;
         // An object shows only that the run is over by some time; it cannot tell a later one apart.
         let is_timed = |end: &End| {
             matches!(end, End::Success(When::At(_))) || key.pod.is_none() && matches!(end, End::Abandoned(When::At(_)))

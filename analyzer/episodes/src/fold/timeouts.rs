@@ -30,7 +30,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
     let mut ever_named: HashMap<Option<usize>, Vec<&str>> = HashMap::default();
     for item in placed.iter().filter(|item| item.is_timeout()) {
         let names = ever_named.entry(item.pod).or_default();
-        names.extend(item.classification.subject.waiting_for.iter().map(String::as_str));
+        names.extend(item.classification.subject.awaited_volumes());
         names.sort_unstable();
         names.dedup();
     }
@@ -38,7 +38,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
     let explains = |run: &Run<'a>| run.failures(placed).any(|it| it.has_cause() || run.waited_since.is_none());
     let failed: Vec<_> = runs.iter().map(explains).collect();
     for (index, item) in placed.iter().enumerate().filter(|(_, item)| item.is_timeout()) {
-        let names = &item.classification.subject.waiting_for;
+        let names: Vec<_> = item.classification.subject.awaited_volumes().collect();
         let mut volumes: Vec<_> = names.iter().map(|name| objects.resolve_volume(name, "", item.pod)).collect();
         volumes.extend(volumes.is_empty().then_some(""));
         let own = by_pod.entry(item.pod).or_default();

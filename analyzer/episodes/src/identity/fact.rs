@@ -1,9 +1,12 @@
 //! What a group is folded from: messages and versions of objects.
+//!
+//! A fact is small, because one pod may have a million. Retries share their content, and the words of a message stay
+//! packed until a row quotes them.
 
-use std::borrow::Cow;
-use std::sync::Arc;
+use std::rc::Rc;
 
-use mountwatch_proto::Object;
+use anyhow::Result;
+use mountwatch_proto::view::Object;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classification, Role};
@@ -12,14 +15,29 @@ pub(crate) struct Fact<'a> {
     pub(crate) time: i64,
     /// Equal for every copy of the same fact.
     pub(crate) id: u64,
-    pub(crate) content: Content<'a>,
-    /// The bytes that it was read from.
-    pub(crate) packed: &'a [u8],
+    /// How many occurrences an event's series has had so far. One for anything else.
+    pub(crate) count: u32,
+    pub(crate) content: Rc<Content<'a>>,
+    pub(crate) packed_at: Position,
+}
+
+/// Where a fact lies among its group's bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Position {
+    /// It is slow to go back and forth between these.
+    pub(crate) segment: u32,
+    pub(crate) offset: u32,
+}
+
+pub(crate) trait Wordings {
+    fn message(&self, fact: &Fact) -> Result<String>;
+
+    fn evidence(&self, fact: &Fact) -> Result<String>;
 }
 
 pub(crate) enum Content<'a> {
-    Message(Arc<Classification>, Occurrence<'a>),
-    Object(Box<Object>),
+    Message(Classification<'a>, Provenance<'a>),
+    Object(Object<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,55 +57,57 @@ impl Source {
     }
 }
 
-/// What one message does not share with its retries, and where it came from.
+/// Where a message and its retries came from.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Occurrence<'a> {
-    #[serde(borrow)]
-    pub(crate) message: Cow<'a, str>,
-    pub(crate) backoff_micros: Option<i64>,
+pub(crate) struct Provenance<'a> {
     pub(crate) source: Source,
     /// An event's name, or the place in the code that wrote a log line.
     pub(crate) origin: &'a str,
     /// The machine that it came from, if that was a kubelet's.
     pub(crate) host: &'a str,
-    pub(crate) count: u32,
-    pub(crate) first_time: i64,
+    /// Stands for the text of a message that has nothing else to be known by, and is zero for any other.
+    pub(crate) text_hash: u64,
+    /// When an event's series began.
+    pub(crate) first_time: Option<i64>,
     pub(crate) time_error: i64,
 }
 
 impl<'a> Fact<'a> {
-    pub(crate) fn object(&self) -> Option<&Object> {
-        match &self.content {
+    pub(crate) fn object(&self) -> Option<&Object<'a>> {
+        match &*self.content {
             Content::Message(..) => None,
             Content::Object(object) => Some(object),
         }
     }
 
-    pub(crate) fn message(&self) -> Option<(&Arc<Classification>, &Occurrence<'a>)> {
-        match &self.content {
-            Content::Message(classification, occurrence) => Some((classification, occurrence)),
+    pub(crate) fn message(&self) -> Option<(&Classification<'a>, &Provenance<'a>)> {
+        match &*self.content {
+            Content::Message(classification, provenance) => Some((classification, provenance)),
             Content::Object(_) => None,
         }
     }
 
+    /// The earliest occurrence that it counts.
+    pub(crate) fn first_time(&self) -> i64 {
+        self.message().and_then(|(_, it)| it.first_time).map_or(self.time, |first| first.min(self.time))
+    }
+
     /// Among facts of one time, a total order in which the best-informed copy of each comes first.
     fn precedence(&self) -> impl Ord + use<'a> {
-        let (classification, occurrence) = self.message().unzip();
+        let (classification, provenance) = self.message().unzip();
         (
             classification.map(|it| it.outcome),
             self.id,
             classification.map(|it| (!it.is_anonymous, it.role != Role::Whole)),
-            std::cmp::Reverse(occurrence.map(|it| (it.host, it.origin, it.first_time))),
+            std::cmp::Reverse(provenance.map(|it| (it.host, it.origin, self.first_time()))),
         )
     }
 }
 
-/// Oldest first, and each once.
-pub(crate) fn in_order<'f, 'a>(facts: &'f [Fact<'a>]) -> Vec<&'f Fact<'a>> {
-    let mut facts: Vec<_> = facts.iter().collect();
+/// Leaves them oldest first, and each once.
+pub(crate) fn put_in_order(facts: &mut Vec<Fact>) {
     facts.sort_unstable_by(|one, other| {
         one.time.cmp(&other.time).then_with(|| one.precedence().cmp(&other.precedence()))
     });
     facts.dedup_by_key(|fact| (fact.time, fact.id));
-    facts
 }

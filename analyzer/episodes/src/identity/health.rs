@@ -53,12 +53,13 @@ impl HealthHistory {
     }
 
     pub(crate) fn forget_repeats(&mut self) {
-        self.0.0.dedup_by_key(|((_, health), _)| *health);
+        let mut last = None;
+        self.0.retain(|&((_, health), _)| last.replace(health) != Some(health));
     }
 
     /// Each health with the time that it began, oldest first.
     pub(crate) fn changes(&self, deleted: Option<i64>) -> Vec<(i64, Health)> {
-        let mut changes: Vec<_> = self.0.0.iter().map(|&((_, health), since)| (since, health)).collect();
+        let mut changes: Vec<_> = self.0.iter().map(|&((_, health), since)| (since, health)).collect();
         changes.dedup_by_key(|(_, health)| *health);
         changes.extend(deleted.map(|time| (time, Health::Deleted)));
         changes

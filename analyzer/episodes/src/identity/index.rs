@@ -1,9 +1,10 @@
 //! The objects of a group, and the aliases between a pod's volume name, claim, PV and handle.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use mountwatch_proto::{Attachment, Claim, PodVolume, Volume, object::State};
+use mountwatch_proto::view::{Attachment, Claim, PodVolume, State, Volume};
 
 use super::Context;
 use super::fact::Fact;
@@ -18,12 +19,12 @@ use crate::time::LINGER;
 pub(crate) struct ObjectIndex<'a> {
     pub(crate) context: Context<'a>,
     pub(crate) pods: Pods<'a>,
-    pub(crate) attachments: Vec<Life<'a, Attachment>>,
+    pub(crate) attachments: Vec<Life<'a, Attachment<'a>>>,
     /// By name, oldest first.
-    pub(crate) claims: HashMap<&'a str, Vec<Life<'a, Claim>>>,
+    pub(crate) claims: HashMap<&'a str, Vec<Life<'a, Claim<'a>>>>,
     /// Claims' names and namespaces by UID, from objects and messages alike.
     claim_names: HashMap<&'a str, (&'a str, &'a str)>,
-    volumes: BTreeMap<&'a str, Life<'a, Volume>>,
+    volumes: BTreeMap<&'a str, Life<'a, Volume<'a>>>,
     volumes_by_claim: HashMap<&'a str, Vec<&'a str>>,
     volumes_by_handle: HashMap<&'a str, &'a str>,
     /// Oldest first.
@@ -33,7 +34,7 @@ pub(crate) struct ObjectIndex<'a> {
 }
 
 impl<'a> ObjectIndex<'a> {
-    pub(crate) fn new(facts: &[&'a Fact], context: Context<'a>) -> Self {
+    pub(crate) fn new(facts: &[&'a Fact<'a>], context: Context<'a>) -> Self {
         macro_rules! lives_of {
             ($kind:literal, $variant:ident) => {
                 prefer_identified(
@@ -46,7 +47,7 @@ impl<'a> ObjectIndex<'a> {
         }
         let attachments = lives_of!("VolumeAttachment", Attachment);
         let volumes: BTreeMap<_, _> =
-            lives_of!("PersistentVolume", Volume).into_iter().map(|life| (life.meta.name.as_str(), life)).collect();
+            lives_of!("PersistentVolume", Volume).into_iter().map(|life| (life.meta.name, life)).collect();
         let mut objects = Self {
             context,
             pods: Pods::new(facts, context, volumes.iter().map(|(&name, life)| (name, life.state)).collect()),
@@ -60,12 +61,12 @@ impl<'a> ObjectIndex<'a> {
             volumes_by_handle: HashMap::default(),
         };
         for life in lives_of!("PersistentVolumeClaim", Claim) {
-            objects.claim_names.insert(&life.meta.uid, (&life.meta.namespace, &life.meta.name));
-            objects.claims.entry(&life.meta.name).or_default().push(life);
+            objects.claim_names.insert(life.meta.uid, (life.meta.namespace, life.meta.name));
+            objects.claims.entry(life.meta.name).or_default().push(life);
         }
         for (&name, life) in &objects.volumes {
-            objects.volumes_by_claim.entry(&life.state.claim_name).or_default().push(name);
-            objects.volumes_by_handle.insert(short_handle(&life.state.handle), name);
+            objects.volumes_by_claim.entry(life.state.claim_name).or_default().push(name);
+            objects.volumes_by_handle.insert(short_handle(life.state.handle), name);
         }
         for (classification, _) in facts.iter().filter_map(|fact| fact.message()) {
             let Subject { namespace, claim, claim_uid, volume, handle, .. } = &classification.subject;
@@ -103,7 +104,7 @@ impl<'a> ObjectIndex<'a> {
     pub(crate) fn attachments_of(
         &self,
         volume: &str,
-    ) -> impl DoubleEndedIterator<Item = (usize, &Life<'a, Attachment>)> {
+    ) -> impl DoubleEndedIterator<Item = (usize, &Life<'a, Attachment<'a>>)> {
         self.attachments_by_volume.get(volume).into_iter().flatten().map(|&index| (index, &self.attachments[index]))
     }
 
@@ -125,12 +126,12 @@ impl<'a> ObjectIndex<'a> {
         index.map(|index| &self.pods.all[index])
     }
 
-    pub(crate) fn volume(&self, name: &str) -> Option<&Life<'a, Volume>> {
+    pub(crate) fn volume(&self, name: &str) -> Option<&Life<'a, Volume<'a>>> {
         self.volumes.get(name)
     }
 
     /// The name comes back whenever the volume returns to the node.
-    pub(crate) fn attachment_named(&self, name: &str, time: i64) -> Option<&'a Attachment> {
+    pub(crate) fn attachment_named(&self, name: &str, time: i64) -> Option<&'a Attachment<'a>> {
         let is_meant = |life: &&Life<Attachment>| {
             let has_ended = life.gone.is_some_and(|gone| gone.latest() + LINGER < time);
             life.meta.name == name && life.had_begun(time + LINGER) && !has_ended
@@ -142,49 +143,49 @@ impl<'a> ObjectIndex<'a> {
         &self,
         namespace: &str,
         name: &str,
-    ) -> impl DoubleEndedIterator<Item = &Life<'a, Claim>> {
+    ) -> impl DoubleEndedIterator<Item = &Life<'a, Claim<'a>>> {
         let namesakes = self.claims.get(name).into_iter().flatten();
-        namesakes.filter(move |life| self.is_same_claim(name, &life.meta.namespace, namespace))
+        namesakes.filter(move |life| self.is_same_claim(name, life.meta.namespace, namespace))
     }
 
     /// The claim that had this name at the time or, failing that, the first to have it later.
-    pub(crate) fn claim_at(&self, namespace: &str, name: &str, time: i64) -> Option<&Life<'a, Claim>> {
+    pub(crate) fn claim_at(&self, namespace: &str, name: &str, time: i64) -> Option<&Life<'a, Claim<'a>>> {
         let existed = |life: &&Life<Claim>| life.created <= time && life.gone.is_none_or(|gone| gone.latest() >= time);
         let claims = || self.claims_named(namespace, name);
         claims().rfind(existed).or_else(|| claims().find(|life| life.created > time)).or_else(|| claims().next_back())
     }
 
     /// The namespace, name and UID of the claim that a message is about.
-    pub(crate) fn claim_of(&self, subject: &'a Subject, time: i64) -> [&'a str; 3] {
+    pub(crate) fn claim_of(&self, subject: &'a Subject<'a>, time: i64) -> [&'a str; 3] {
         if !subject.claim_uid.is_empty() {
-            let (namespace, name) = self.claim_names.get(subject.claim_uid.as_str()).copied().unwrap_or_default();
-            return [namespace, name, &subject.claim_uid];
+            let (namespace, name) = self.claim_names.get(subject.claim_uid).copied().unwrap_or_default();
+            return [namespace, name, subject.claim_uid];
         }
         if subject.claim.is_empty() {
             return [""; 3];
         }
-        if let Some(life) = self.claim_at(&subject.namespace, &subject.claim, time) {
+        if let Some(life) = self.claim_at(subject.namespace, subject.claim, time) {
             return [
-                if life.meta.namespace.is_empty() { &subject.namespace } else { &life.meta.namespace },
-                &life.meta.name,
-                &life.meta.uid,
+                if life.meta.namespace.is_empty() { subject.namespace } else { life.meta.namespace },
+                life.meta.name,
+                life.meta.uid,
             ];
         }
         let named = self.claim_names.iter().filter(|(_, (namespace, name))| {
-            *name == subject.claim && self.is_same_claim(name, namespace, &subject.namespace)
+            *name == subject.claim && self.is_same_claim(name, namespace, subject.namespace)
         });
-        named.max().map_or([&subject.namespace, &subject.claim, ""], |(uid, (namespace, name))| [namespace, name, uid])
+        named.max().map_or([subject.namespace, subject.claim, ""], |(&uid, &(namespace, name))| [namespace, name, uid])
     }
 
     pub(crate) fn volume_of_claim(&self, namespace: &str, claim: &str, time: i64) -> Option<&'a str> {
-        let bound = self.claim_at(namespace, claim, time).map(|life| life.state.volume.as_str());
+        let bound = self.claim_at(namespace, claim, time).map(|life| life.state.volume);
         bound.filter(|volume| !volume.is_empty()).or_else(|| {
             let claiming =
                 self.volumes_by_claim.get(claim).filter(|_| !claim.is_empty())?.iter().map(|name| &self.volumes[name]);
             let is_current = |life: &&Life<Volume>| {
-                self.is_same_claim(claim, &life.state.claim_namespace, namespace) && life.state.phase == "Bound"
+                self.is_same_claim(claim, life.state.claim_namespace, namespace) && life.state.phase == "Bound"
             };
-            claiming.filter(is_current).max_by_key(|life| life.created).map(|life| life.meta.name.as_str())
+            claiming.filter(is_current).max_by_key(|life| life.created).map(|life| life.meta.name)
         })
     }
 
@@ -192,10 +193,10 @@ impl<'a> ObjectIndex<'a> {
     pub(crate) fn volume_behind(&self, pod: &PodLife, entry: &PodVolume) -> Option<&'a str> {
         let time = pod.needs_claims_at();
         let came_too_late = |claim: &Life<Claim>| pod.removed.is_some_and(|it| !claim.had_begun(it.latest() + LINGER));
-        if self.claim_at(pod.namespace, &entry.claim, time).is_some_and(came_too_late) {
+        if self.claim_at(pod.namespace, entry.claim, time).is_some_and(came_too_late) {
             return None;
         }
-        self.volume_of_claim(pod.namespace, &entry.claim, time)
+        self.volume_of_claim(pod.namespace, entry.claim, time)
     }
 
     /// The PV's name for whatever name a message uses, else that name.
@@ -225,16 +226,16 @@ impl<'a> ObjectIndex<'a> {
             for (time, state, deleted) in changes.chain(life.gone.map(|gone| (gone.latest(), life.state, true))) {
                 rows.push(VolumeRow {
                     time,
-                    cluster: cluster.to_owned(),
-                    volume: life.meta.name.clone(),
-                    phase: if deleted { "Deleted".to_owned() } else { state.phase.clone() },
-                    driver: driver_of(&state.source, &state.driver),
-                    handle: state.handle.clone(),
-                    storage_class: state.storage_class.clone(),
+                    cluster: cluster.into(),
+                    volume: life.meta.name.into(),
+                    phase: if deleted { "Deleted".into() } else { state.phase.into() },
+                    driver: driver_of(state.source, state.driver).into(),
+                    handle: state.handle.into(),
+                    storage_class: state.storage_class.into(),
                     size_bytes: state.size_bytes,
-                    zone: state.zones.join(","),
-                    namespace: state.claim_namespace.clone(),
-                    claim: state.claim_name.clone(),
+                    zone: state.zones.join(",").into(),
+                    namespace: state.claim_namespace.into(),
+                    claim: state.claim_name.into(),
                 });
             }
         }
@@ -243,10 +244,10 @@ impl<'a> ObjectIndex<'a> {
 }
 
 /// A CSI driver's name or, for a built-in volume source, the plugin's name as the kubelet logs it.
-pub(crate) fn driver_of(source: &str, csi_driver: &str) -> String {
+pub(crate) fn driver_of<'a>(source: &str, csi_driver: &'a str) -> Cow<'a, str> {
     let plugin = match source {
-        _ if !csi_driver.is_empty() => return csi_driver.to_owned(),
-        "" | "csi" | "persistentVolumeClaim" | "ephemeral" | "ephemeralVolume" => return String::new(),
+        _ if !csi_driver.is_empty() => return csi_driver.into(),
+        "" | "csi" | "persistentVolumeClaim" | "ephemeral" | "ephemeralVolume" => return "".into(),
         "awsElasticBlockStore" => "aws-ebs",
         "gcePersistentDisk" => "gce-pd",
         "azureDisk" | "azureDataDisk" => "azure-disk",
@@ -259,5 +260,5 @@ pub(crate) fn driver_of(source: &str, csi_driver: &str) -> String {
         "downwardAPI" => "downward-api",
         other => other,
     };
-    format!("kubernetes.io/{}", plugin.to_ascii_lowercase())
+    format!("kubernetes.io/{}", plugin.to_ascii_lowercase()).into()
 }

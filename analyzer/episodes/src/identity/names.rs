@@ -2,11 +2,11 @@
 //!
 //! Sharing a group is always safe, only slow, so a hash stands for a name.
 
-use mountwatch_proto::{Object, object::State};
+use mountwatch_proto::view::{Object, State};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::fact::{Content, Fact, Occurrence, Source};
+use super::fact::{Content, Fact, Provenance, Source};
 use crate::classify::{Classification, Depth, Operation, Role};
 use crate::hash::hash_of;
 use crate::time::MINUTE;
@@ -67,14 +67,14 @@ fn add_attachment(mentions: &mut Vec<Mention>, name: &str) {
 }
 
 /// The volume that a message names, unless that may be "data" or "config": one pod's own word for it.
-pub(crate) fn global_volume(Classification { subject, operation, .. }: &Classification) -> &str {
+pub(crate) fn global_volume<'a>(Classification { subject, operation, .. }: &Classification<'a>) -> &'a str {
     let is_local = subject.is_pod_scoped || (subject.names_pod() && operation.is_some_and(Operation::is_on_node));
-    if is_local && !subject.volume.starts_with("pvc-") { "" } else { &subject.volume }
+    if is_local && !subject.volume.starts_with("pvc-") { "" } else { subject.volume }
 }
 
 pub(crate) fn of_fact(fact: &Fact, mentions: &mut Vec<Mention>) {
-    match &fact.content {
-        Content::Message(classification, occurrence) => of_message(fact.time, classification, occurrence, mentions),
+    match &*fact.content {
+        Content::Message(classification, provenance) => of_message(fact.time, classification, provenance, mentions),
         Content::Object(object) => of_object(object, mentions),
     }
 }
@@ -82,27 +82,27 @@ pub(crate) fn of_fact(fact: &Fact, mentions: &mut Vec<Mention>) {
 pub(crate) fn of_message(
     time: i64,
     classification: &Classification,
-    occurrence: &Occurrence,
+    provenance: &Provenance,
     mentions: &mut Vec<Mention>,
 ) {
     let Classification { subject, diagnosis, .. } = classification;
-    add_local(mentions, Kind::Pod, &subject.namespace, &subject.pod, &subject.pod_uid);
-    add_local(mentions, Kind::Claim, &subject.namespace, &subject.claim, &subject.claim_uid);
-    add_global(mentions, Kind::Storage, &[global_volume(classification), short_handle(&subject.handle)]);
-    add_attachment(mentions, &subject.attachment);
+    add_local(mentions, Kind::Pod, subject.namespace, subject.pod, subject.pod_uid);
+    add_local(mentions, Kind::Claim, subject.namespace, subject.claim, subject.claim_uid);
+    add_global(mentions, Kind::Storage, &[global_volume(classification), short_handle(subject.handle)]);
+    add_attachment(mentions, subject.attachment);
     // A paste's messages are taken to be of one pod, so that its timeouts can meet their cause.
     if classification.is_anonymous && matches!(classification.operation, Some(Operation::Attach | Operation::Mount)) {
         add_global(mentions, Kind::Pod, &["?"]);
     }
     if subject.is_empty() {
-        let text = diagnosis.as_ref().map_or(&*occurrence.message, |it| &it.signature);
+        let text = diagnosis.map_or(provenance.text_hash, |it| hash(Kind::Unnamed, it.signature));
         // A kubelet logs some lines at every retry of every pod. They start no episode, so they need not
         // be one group, which would grow for ever and be folded again at every evaluation.
-        let goes_by_minute = occurrence.source == Source::Log && classification.depth() != Some(Depth::Symptom);
+        let goes_by_minute = provenance.source == Source::Log && classification.depth() != Some(Depth::Symptom);
         // A line of any role has this name, since a copy that lacks the header has another role.
         mentions.extend(goes_by_minute.then(|| Mention::Global(hash_of((text, time / MINUTE)))));
         if !goes_by_minute || !matches!(classification.role, Role::Step | Role::Aside) {
-            add_global(mentions, Kind::Unnamed, &[text]);
+            mentions.push(Mention::Global(text));
         }
     }
 }
@@ -111,18 +111,18 @@ pub(crate) fn of_object(Object { namespace, name, uid, state, .. }: &Object, men
     match state {
         Some(State::Pod(pod)) => {
             add_local(mentions, Kind::Pod, namespace, name, uid);
-            pod.volumes.iter().for_each(|volume| add_local(mentions, Kind::Claim, namespace, &volume.claim, ""));
+            pod.volumes.iter().for_each(|volume| add_local(mentions, Kind::Claim, namespace, volume.claim, ""));
         }
         Some(State::Claim(claim)) => {
             add_local(mentions, Kind::Claim, namespace, name, uid);
-            add_global(mentions, Kind::Storage, &[&claim.volume]);
+            add_global(mentions, Kind::Storage, &[claim.volume]);
         }
         Some(State::Volume(volume)) => {
-            add_global(mentions, Kind::Storage, &[name, short_handle(&volume.handle)]);
-            add_local(mentions, Kind::Claim, &volume.claim_namespace, &volume.claim_name, "");
+            add_global(mentions, Kind::Storage, &[name, short_handle(volume.handle)]);
+            add_local(mentions, Kind::Claim, volume.claim_namespace, volume.claim_name, "");
         }
         Some(State::Attachment(attachment)) => {
-            add_global(mentions, Kind::Storage, &[short_handle(&attachment.volume)]);
+            add_global(mentions, Kind::Storage, &[short_handle(attachment.volume)]);
             add_attachment(mentions, name);
         }
         _ => {}

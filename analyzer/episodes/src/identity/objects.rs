@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use mountwatch_proto::{Object, object::State};
+use mountwatch_proto::view::{Object, State};
 
 use super::fact::Fact;
-use super::names::Kind;
+use super::names::{Kind, comparable};
 use super::namesakes::Namesakes;
 use super::topology::Topology;
 
@@ -27,8 +27,8 @@ impl When {
 
 pub(crate) struct Life<'a, T> {
     /// Oldest first; never empty.
-    pub(crate) versions: Vec<(i64, &'a Object, &'a T)>,
-    pub(crate) meta: &'a Object,
+    pub(crate) versions: Vec<(i64, &'a Object<'a>, &'a T)>,
+    pub(crate) meta: &'a Object<'a>,
     pub(crate) state: &'a T,
     pub(crate) created: i64,
     pub(crate) deleting: Option<i64>,
@@ -62,10 +62,10 @@ impl<'a, T> Life<'a, T> {
 
 /// The lives of one kind, oldest first. `facts` are in time order.
 pub(crate) fn lives<'a, T>(
-    facts: &[&'a Fact],
+    facts: &[&'a Fact<'a>],
     kind: &str,
     topology: &Topology,
-    state_of: impl Fn(&'a State) -> Option<&'a T>,
+    state_of: impl Fn(&'a State<'a>) -> Option<&'a T>,
 ) -> Vec<Life<'a, T>> {
     let mut by_identity: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for fact in facts {
@@ -74,7 +74,7 @@ pub(crate) fn lives<'a, T>(
         // With no UID, a pod's start time tells it from an earlier one of the same name.
         let start = object.created_micros.filter(|&created| object.uid.is_empty() && created == fact.time);
         by_identity
-            .entry((&object.namespace, &object.name, &object.uid, start))
+            .entry(([object.namespace, object.name, object.uid].map(comparable), start))
             .or_default()
             .push((fact.time, object, state));
     }
@@ -83,7 +83,7 @@ pub(crate) fn lives<'a, T>(
     lives
 }
 
-fn life<'a, T>(versions: Vec<(i64, &'a Object, &'a T)>, kind: &str, topology: &Topology) -> Option<Life<'a, T>> {
+fn life<'a, T>(versions: Vec<(i64, &'a Object<'a>, &'a T)>, kind: &str, topology: &Topology) -> Option<Life<'a, T>> {
     let &(_, meta, state) = versions.iter().max_by_key(|(time, object, _)| (object.resource_version, *time))?;
     let (first_seen, last_seen) = (versions.first()?.0, versions.last()?.0);
     let deleted = versions.iter().find(|(_, object, _)| object.deleted).map(|(time, ..)| When::At(*time));
@@ -103,7 +103,7 @@ pub(crate) fn prefer_identified<'a, T>(mut lives: Vec<Life<'a, T>>, namesakes: &
     let identified: Vec<_> = lives.iter().map(|life| life.meta).filter(|meta| !meta.uid.is_empty()).collect();
     // Of the kinds that come here, only claims have a namespace.
     let is_same = |row: &Object, full: &Object| {
-        row.name == full.name && namesakes.agree(Kind::Claim, &row.name, &row.namespace, &full.namespace)
+        row.name == full.name && namesakes.agree(Kind::Claim, row.name, row.namespace, full.namespace)
     };
     lives.retain(|life| !life.meta.uid.is_empty() || !identified.iter().any(|full| is_same(life.meta, full)));
     lives

@@ -2,7 +2,7 @@
 //! StatefulSet reuses its names.
 
 use foldhash::HashMap;
-use mountwatch_proto::{Pod, PodVolume, Volume, object::State};
+use mountwatch_proto::view::{Pod, PodVolume, State, Volume};
 
 use super::Context;
 use super::fact::Fact;
@@ -20,7 +20,7 @@ pub(crate) struct PodLife<'a> {
     pub(crate) uid: &'a str,
     pub(crate) node: &'a str,
     /// The pod's own record, if there is one.
-    pub(crate) spec: Option<&'a Pod>,
+    pub(crate) spec: Option<&'a Pod<'a>>,
     pub(crate) start: i64,
     pub(crate) scheduled: Option<When>,
     /// When all its volumes were mounted.
@@ -39,7 +39,7 @@ pub(crate) struct PodLife<'a> {
 }
 
 impl<'a> PodLife<'a> {
-    pub(crate) fn volumes(&self) -> &'a [PodVolume] {
+    pub(crate) fn volumes(&self) -> &'a [PodVolume<'a>] {
         self.spec.map_or(&[], |spec| &spec.volumes)
     }
 
@@ -60,7 +60,7 @@ impl<'a> PodLife<'a> {
         };
         let strip =
             |name: &'a str| name.rsplit_once('-').filter(|(_, last)| is_generated(last)).map_or(name, |(rest, _)| rest);
-        match self.spec.map(|spec| (spec.owner_kind.as_str(), spec.owner_name.as_str())) {
+        match self.spec.map(|spec| (spec.owner_kind, spec.owner_name)) {
             Some(("ReplicaSet" | "Job", owner)) => strip(owner),
             Some(("" | "Node", _)) | None => strip(strip(self.name)),
             Some((_, owner)) => owner,
@@ -73,8 +73,8 @@ impl<'a> PodLife<'a> {
         }
     }
 
-    fn learn_from(&mut self, life: &Life<'a, Pod>) {
-        self.learn(&life.meta.namespace, &life.meta.name, &life.state.node);
+    fn learn_from(&mut self, life: &Life<'a, Pod<'a>>) {
+        self.learn(life.meta.namespace, life.meta.name, life.state.node);
         if self.spec.is_none_or(|spec| spec.volumes.is_empty()) {
             self.spec = Some(life.state);
         }
@@ -90,7 +90,7 @@ impl<'a> PodLife<'a> {
             // Whoever watched the pod start would have seen its pull. For an older pod, that event has expired.
             self.is_ready_rough = matches!(seen, Some(When::By(_)));
         }
-        let finished = life.first(|it| ["Succeeded", "Failed"].contains(&it.phase.as_str()));
+        let finished = life.first(|it| ["Succeeded", "Failed"].contains(&it.phase));
         self.removed = self.removed.or(finished).or(life.gone);
         self.gone = self.gone.or(life.given_up()).or(finished);
         self.reports_sandbox |= states().any(|state| state.reports_sandbox);
@@ -116,54 +116,51 @@ pub(crate) struct Pods<'a> {
     /// In order of start.
     pub(crate) by_name: HashMap<&'a str, Vec<usize>>,
     namesakes: &'a Namesakes,
-    volumes: HashMap<&'a str, &'a Volume>,
+    volumes: HashMap<&'a str, &'a Volume<'a>>,
 }
 
 impl<'a> Pods<'a> {
-    pub(crate) fn new(facts: &[&'a Fact], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume>) -> Self {
+    pub(crate) fn new(facts: &[&'a Fact<'a>], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume<'a>>) -> Self {
         let (by_uid, by_name) = Default::default();
         let mut pods = Self { all: Vec::new(), by_uid, by_name, namesakes: context.namesakes, volumes };
         let recorded =
             lives(facts, "Pod", context.topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
         let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
         let messages = || {
-            let all = facts.iter().filter_map(|fact| Some((fact.time, fact.message()?)));
+            let all = facts.iter().filter_map(|&fact| Some((fact, fact.message()?)));
             all.filter(|(_, (classification, _))| classification.subject.names_pod())
         };
         for life in identified {
-            let pod = pods.with_uid(&life.meta.uid, life.created);
+            let pod = pods.with_uid(life.meta.uid, life.created);
             pod.learn_from(life);
             pod.last_named = pod.gone.map_or(i64::MAX, When::latest);
         }
-        for (time, (classification, occurrence)) in messages().filter(|(_, (it, _))| !it.subject.pod_uid.is_empty()) {
+        for (fact, (classification, _)) in messages().filter(|(_, (it, _))| !it.subject.pod_uid.is_empty()) {
             let Subject { namespace, pod: name, pod_uid, .. } = &classification.subject;
-            let pod = pods.with_uid(pod_uid, occurrence.first_time);
+            let pod = pods.with_uid(pod_uid, fact.first_time());
             pod.learn(namespace, name, "");
-            pod.last_named = pod.last_named.max(time);
+            pod.last_named = pod.last_named.max(fact.time);
             if pod.spec.is_none() {
-                pod.start = pod.start.min(occurrence.first_time);
+                pod.start = pod.start.min(fact.first_time());
             }
         }
         pods.index_names();
         described.into_iter().for_each(|life| pods.add_described(life));
         let mut past_volumes = Vec::new();
-        for (time, (classification, occurrence)) in messages() {
+        for (fact, (classification, provenance)) in messages() {
             let subject = &classification.subject;
             let index =
-                pods.find(classification, time).unwrap_or_else(|| pods.add_named(&subject.pod, occurrence.first_time));
+                pods.find(classification, fact.time).unwrap_or_else(|| pods.add_named(subject.pod, fact.first_time()));
             let pod = &mut pods.all[index];
-            pod.learn(&subject.namespace, "", &subject.node);
+            pod.learn(subject.namespace, "", subject.node);
             if matches!(classification.operation, Some(Operation::Attach | Operation::Mount))
                 && classification.role != Role::Aside
             {
-                pod.last_on_node = pod.last_on_node.max(Some(time));
+                pod.last_on_node = pod.last_on_node.max(Some(fact.time));
             }
             // An age is cut short, and so shows a time only roughly.
-            let when = if occurrence.time_error > 0 {
-                When::By(occurrence.first_time)
-            } else {
-                When::At(occurrence.first_time)
-            };
+            let when =
+                if provenance.time_error > 0 { When::By(fact.first_time()) } else { When::At(fact.first_time()) };
             match classification.milestone {
                 Some(Milestone::Scheduled) => pod.scheduled = Some(pod.scheduled.map_or(when, |known| known.min(when))),
                 Some(Milestone::PastVolumes) => past_volumes.push((index, when)),
@@ -174,9 +171,9 @@ impl<'a> Pods<'a> {
         past_volumes.dedup_by_key(|(index, _)| *index);
         past_volumes.into_iter().for_each(|(index, when)| pods.all[index].learn_past_volumes(when));
         // A log's host may be named differently from its node, so it comes last.
-        for (time, (classification, occurrence)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
-            if let Some(index) = pods.find(classification, time) {
-                pods.all[index].learn("", "", occurrence.host);
+        for (fact, (classification, provenance)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
+            if let Some(index) = pods.find(classification, fact.time) {
+                pods.all[index].learn("", "", provenance.host);
             }
         }
         pods.retire_replaced();
@@ -206,22 +203,22 @@ impl<'a> Pods<'a> {
     }
 
     /// A description has no UID. It is of the first namesake that was still there at its start time.
-    fn add_described(&mut self, life: &Life<'a, Pod>) {
+    fn add_described(&mut self, life: &Life<'a, Pod<'a>>) {
         let fits = |pod: &PodLife| {
             let same_node = pod.node.is_empty()
                 || life.state.node.is_empty()
-                || short_name(pod.node) == short_name(&life.state.node);
+                || short_name(pod.node) == short_name(life.state.node);
             let is_table_row = life.state.volumes.is_empty() || pod.spec.is_some_and(|spec| spec.volumes.is_empty());
-            self.may_be(pod, &life.meta.namespace)
+            self.may_be(pod, life.meta.namespace)
                 && same_node
                 && (is_table_row || pod.last_named >= life.created - MINUTE)
         };
-        let namesakes = self.by_name.get(life.meta.name.as_str()).into_iter().flatten();
+        let namesakes = self.by_name.get(life.meta.name).into_iter().flatten();
         let known = namesakes.copied().find(|&index| fits(&self.all[index]));
-        let index = known.unwrap_or_else(|| self.add_named(&life.meta.name, life.created));
+        let index = known.unwrap_or_else(|| self.add_named(life.meta.name, life.created));
         self.all[index].learn_from(life);
         // It may have turned out to be older than was thought.
-        self.by_name.entry(&life.meta.name).or_default().sort_by_key(|&index| self.all[index].start);
+        self.by_name.entry(life.meta.name).or_default().sort_by_key(|&index| self.all[index].start);
     }
 
     fn retire_replaced(&mut self) {
@@ -251,9 +248,9 @@ impl<'a> Pods<'a> {
     pub(crate) fn find(&self, classification: &Classification, time: i64) -> Option<usize> {
         let subject = &classification.subject;
         if !subject.pod_uid.is_empty() {
-            return self.by_uid.get(subject.pod_uid.as_str()).copied();
+            return self.by_uid.get(subject.pod_uid).copied();
         }
-        let namesakes = self.by_name.get(subject.pod.as_str())?;
+        let namesakes = self.by_name.get(subject.pod)?;
         let (earlier, later) = namesakes.split_at(namesakes.partition_point(|&index| self.all[index].start <= time));
         let nearest = || earlier.iter().rev().chain(later).copied();
         // Of many pods with this name, one has the claim to the volume that the message names.
@@ -268,6 +265,6 @@ impl<'a> Pods<'a> {
                         && pod.volumes().iter().any(|entry| !entry.claim.is_empty() && entry.claim == volume.claim_name)
                 })
             });
-        by_volume.or_else(|| nearest().find(|&index| self.may_be(&self.all[index], &subject.namespace)))
+        by_volume.or_else(|| nearest().find(|&index| self.may_be(&self.all[index], subject.namespace)))
     }
 }

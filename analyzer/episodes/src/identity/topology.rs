@@ -1,6 +1,6 @@
 //! A cluster's nodes and CSI driver versions over time, and when each kind was last listed in full.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -21,7 +21,7 @@ const A_LIST: usize = 2;
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Topology {
     /// By short name.
-    nodes: BTreeMap<String, Vec<NodeLife>>,
+    nodes: HashMap<String, Vec<NodeLife>>,
     /// How many have a UID, as in JSON and not in a description.
     identified_nodes: usize,
     /// The nodes of a pool share one copy.
@@ -74,7 +74,7 @@ fn first_difference<T: PartialEq>(before: &[(i64, T)], after: &[(i64, T)]) -> Op
 impl NodeLife {
     fn states_of_versions(&self) -> Vec<(i64, Arc<Traits>)> {
         let mut states: Vec<_> =
-            self.versions.0.iter().map(|((version, traits), time)| (*version, *time, traits)).collect();
+            self.versions.iter().map(|((version, traits), time)| (*version, *time, traits)).collect();
         states.sort();
         states.dedup_by(|next, kept| next.2 == kept.2);
         // A new node registers before its cloud provider labels it.
@@ -229,15 +229,15 @@ impl Topology {
     }
 
     /// The node's full name, and what it was like at the time.
-    pub(crate) fn node_at(&self, name: String, time: i64) -> (String, Arc<Traits>) {
-        let lives = || self.lives_of(&name);
+    pub(crate) fn node_at<'a>(&'a self, name: &'a str, time: i64) -> (&'a str, Option<&'a Arc<Traits>>) {
+        let lives = || self.lives_of(name);
         let existed = |life: &&NodeLife| life.created.is_none_or(|created| created <= time);
         let life = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time));
         let known = life.map(|NodeLife { name, states, .. }| {
             let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
-            (name.clone(), states[current].1.clone())
+            (name.as_str(), Some(&states[current].1))
         });
-        known.unwrap_or_else(|| (name, Arc::default()))
+        known.unwrap_or((name, None))
     }
 
     pub(crate) fn has_node(&self, name: &str) -> Option<bool> {
@@ -257,7 +257,7 @@ impl Topology {
     /// Makes anew what a checkpoint leaves out.
     pub(crate) fn restore(&mut self) {
         for life in self.nodes.values_mut().flatten() {
-            life.versions.0.iter_mut().for_each(|((_, it), _)| *it = share(&mut self.traits, it.clone()));
+            life.versions.states_mut().for_each(|(_, it)| *it = share(&mut self.traits, it.clone()));
             life.states = life.states_of_versions();
         }
     }
@@ -274,7 +274,6 @@ impl Topology {
         for life in self.nodes.values_mut().flatten() {
             let mut last = None;
             life.versions
-                .0
                 .retain(|((_, traits), seen)| last.replace(traits.clone()).as_ref() != Some(traits) || *seen >= time);
             life.health.forget_repeats();
         }
@@ -302,7 +301,9 @@ impl Topology {
 
     pub(crate) fn node_rows(&self, cluster: &str) -> Vec<NodeRow> {
         let mut rows = Vec::new();
-        for lives in self.nodes.values() {
+        let mut nodes: Vec<_> = self.nodes.iter().collect();
+        nodes.sort_unstable_by_key(|(name, _)| *name);
+        for (_, lives) in nodes {
             // A table's row adds nothing to the same node in full.
             for life in
                 lives.iter().filter(|life| !life.uid.is_empty() || lives.iter().all(|other| other.uid.is_empty()))
@@ -330,7 +331,7 @@ impl Topology {
             let node_end = self.nodes.get(node).and_then(|lives| self.end_of(lives.last()?));
             for (start, driver, image) in plugins {
                 let next = plugins.iter().find(|other| other.0 > *start && other.1 == *driver).map(|other| other.0);
-                let (node, version) = (self.node_at(node.clone(), *start).0, version_of(image).to_owned());
+                let (node, version) = (self.node_at(node, *start).0.to_owned(), version_of(image).to_owned());
                 rows.push(PluginRow {
                     cluster: cluster.to_owned(),
                     node,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::cut::{self, Piece};
-use super::packing;
+use super::unpacking::Packed;
 use crate::fold::MARGIN;
 use crate::identity::names::Name;
 
@@ -102,7 +102,7 @@ impl Archives {
     pub(super) fn pop(&mut self, bytes: &[u8]) -> Result<Vec<Piece>> {
         let mut pieces: Vec<Piece> = postcard::from_bytes(bytes)?;
         for piece in &mut pieces {
-            piece.mentions = cut::mentions(&packing::unpack(&piece.packed)?.facts);
+            piece.mentions = cut::mentions(&Packed::new(piece.packed[..].into(), Vec::new()).unpack()?.facts());
         }
         self.stack.pop();
         self.needed_from = self.needed().and(self.needed_from);

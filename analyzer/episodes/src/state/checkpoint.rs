@@ -5,9 +5,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::archives::ArchiveKey;
 use super::cluster::Cluster;
-use super::cut::{self, Order, Piece};
+use super::cut::{self, Names, Order, Piece};
 use super::groups::{GroupId, Groups};
-use super::packing;
 use crate::hash::hash_of;
 use crate::identity::names::Mention;
 use crate::identity::topology::node_key;
@@ -42,23 +41,26 @@ impl Cluster {
         let (mut pieces, mut in_use, mut nodes) = (Vec::<Piece>::new(), HashSet::default(), HashMap::default());
         let mut anchors = Vec::new();
         for id in self.groups.ids() {
-            let mut packed = self.groups.packed(id)?;
-            if self.groups.is_uncut(id) {
+            let (packed, newest) = (self.groups.packed(id)?, self.groups.newest(id));
+            let (group, is_quiet) = (packed.unpack()?, newest <= time && !self.working.contains_key(&id));
+            let (facts, is_uncut) = (group.facts(), self.groups.is_uncut(id));
+            let (successor, names) = if is_uncut && facts.first().is_some_and(|oldest| oldest.time <= time) {
                 let order = Order { time, archive, anchor: hash_of((archive, id, "anchor")), forgotten_before };
-                let split = cut::split(&packing::unpack(&packed)?, order, self.context())?;
+                let split = cut::split(&group, order, self.context())?;
                 pieces.extend(split.archived);
                 nodes.insert(id, split.nodes);
-                packed = split.kept.into();
-            }
-            if !packed.is_empty() {
-                let kept = packing::unpack(&packed)?;
-                in_use.extend(cut::mentions(&kept.facts).into_iter().flat_map(Mention::names));
-                let is_quiet = self.groups.newest(id) <= time && !self.working.contains_key(&id);
-                let (newest, is_uncut) = (self.groups.newest(id), self.groups.is_uncut(id) && !is_quiet);
-                successors.insert(id, groups.push(newest, is_uncut, &packed)?);
-                anchors.extend(kept.cuts.iter().map(|cut| (cut.anchor, successors[&id])));
-            }
+                if split.kept.is_empty() {
+                    continue;
+                }
+                (groups.push(newest, !is_quiet, &split.kept)?, split.names)
+            } else {
+                (groups.push_from(&self.groups, id, is_uncut)?, Names::of(&facts, &group.cuts))
+            };
+            successors.insert(id, successor);
+            in_use.extend(names.mentions.into_iter().flat_map(Mention::names));
+            anchors.extend(names.anchors.into_iter().map(|anchor| (anchor, successor)));
         }
+        groups.flush()?;
         let successor = |id: &GroupId| successors.get(id).copied();
         groups.inherit_names(std::mem::take(&mut self.groups), |name, id| {
             successor(&id).filter(|_| in_use.contains(&name))
@@ -103,8 +105,8 @@ impl Cluster {
             // A cluster whose time stands still would lose what it is being sent again.
             let time = time.min(self.watermark - DAY);
             for &id in self.working.keys() {
-                let packed = self.groups.packed(id)?.into_owned();
-                if let Some(packed) = cut::without_old_retries(&packing::unpack(&packed)?, time, self.context())? {
+                let fewer = cut::without_old_retries(&self.groups.packed(id)?.unpack()?, time, self.context())?;
+                if let Some(packed) = fewer {
                     self.groups.replace(id, &packed);
                     self.dirty.push(id);
                 }

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 use super::archives::Archives;
 use super::groups::{GroupId, Groups};
 use super::intake::{Intake, Item};
-use super::packing::{self, Packer};
+use super::packing::Packer;
 use crate::coverage::{Coverage, Sources, Watermark, overdue_at};
-use crate::fold::{Wanted, fold};
+use crate::fold::Fold;
+use crate::identity::Context;
 use crate::identity::names::{Mention, Name};
 use crate::identity::namesakes::Namesakes;
 use crate::identity::topology::Topology;
-use crate::identity::{Context, fact};
 use crate::rows::{Episode, RowId, Rows};
 use crate::tables::{Table, Tabular};
 use crate::time::MINUTE;
@@ -200,12 +200,13 @@ impl Cluster {
         std::mem::take(&mut self.dirty)
     }
 
-    /// Folds a group, and adds its newly settled rows to `settled`. With `is_last`, all rows settle.
-    pub(super) fn refold(&self, id: GroupId, is_last: bool, wanted: Wanted, settled: &mut Rows) -> Result<Refolded> {
+    /// Folds a group, and adds its newly settled rows to `settled`.
+    pub(super) fn refold(&self, id: GroupId, settled: &mut Rows) -> Result<Refolded> {
         let packed = self.groups.packed(id)?;
-        let group = packing::unpack(&packed)?;
-        let facts = fact::in_order(&group.facts);
-        let mut folded = fold(&facts, &group.spent_ids(), self.context(), wanted);
+        let group = packed.unpack()?;
+        let facts = group.facts();
+        let (fold, mut folded) = Fold::new(&facts, &packed, &group.spent_ids(), self.context())?;
+        folded.rows.observations = fold.observations(&folded.rows.episodes).collect::<Result<_>>()?;
         let cuts = group.cuts.iter().filter(|cut| self.archives.has(cut.archive));
         if let Some(cut) =
             cuts.filter(|cut| !cut.holds_for(&facts, &folded.rows, self.context())).min_by_key(|it| it.archive)
@@ -216,17 +217,14 @@ impl Cluster {
         let retracted = folded.rows.remove_known(&group.settled);
         // An episode that a listing ended depends on that listing being the first.
         let newest = self.groups.newest(id).max(last_end);
-        let nodes = if is_last { Vec::new() } else { folded.nodes };
-        let mut outcome = Outcome { retracted, newest, packed: Packer::default(), working: None, nodes };
-        outcome.packed.retracted(&outcome.retracted)?;
-        if !is_last {
-            let (rows, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
-            let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
-            outcome.working = (wake_at.is_some() || !rows.episodes.is_empty()).then_some(Working { rows, wake_at });
-            outcome.packed.settled(folded.rows.identities().collect())?;
-        }
+        let (rows, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
+        let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
+        let working = (wake_at.is_some() || !rows.episodes.is_empty()).then_some(Working { rows, wake_at });
+        let mut packed = Packer::default();
+        packed.retracted(&retracted)?;
+        packed.settled(&folded.rows.identities().collect())?;
         settled.append(folded.rows);
-        Ok(Refolded::Done(outcome))
+        Ok(Refolded::Done(Outcome { retracted, newest, packed, working, nodes: folded.nodes }))
     }
 
     /// Returns the rows that it retracts.

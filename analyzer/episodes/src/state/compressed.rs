@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use zstd::bulk::{Compressor, Decompressor};
 
 use super::packing::at_once;
+use crate::spill::Chunk;
 
 /// Below zero, zstd builds no Huffman table, which costs more than all else for so few bytes. A checkpoint is
 /// compressed again as a whole.
@@ -23,12 +24,17 @@ thread_local! {
 /// A run of zstd frames. Like packed facts, two join by concatenation.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Compressed<'a> {
-    plain_length: usize,
+    pub(super) plain_length: usize,
     #[serde(borrow, serialize_with = "at_once")]
     frames: Cow<'a, [u8]>,
 }
 
-impl Compressed<'_> {
+impl<'a> Compressed<'a> {
+    /// A spilled part: the other parts of its group, and its own facts.
+    pub(super) fn in_chunk(bytes: &'a [u8]) -> Result<(Vec<Chunk>, Self)> {
+        Ok(postcard::from_bytes(bytes)?)
+    }
+
     pub(super) fn of(packed: &[u8]) -> Result<Self> {
         if packed.is_empty() {
             return Ok(Self::default());
@@ -42,12 +48,12 @@ impl Compressed<'_> {
     }
 
     /// Its facts, after those of `packed`.
-    pub(super) fn after<'p>(&self, packed: &'p [u8]) -> Result<Cow<'p, [u8]>> {
+    pub(super) fn after<'p>(&self, packed: Cow<'p, [u8]>) -> Result<Cow<'p, [u8]>> {
         if self.frames.is_empty() {
-            return Ok(packed.into());
+            return Ok(packed);
         }
         let mut all = Cursor::new(Vec::with_capacity(packed.len() + self.plain_length));
-        all.get_mut().extend_from_slice(packed);
+        all.get_mut().extend_from_slice(&packed);
         all.set_position(packed.len() as u64);
         let length = DECOMPRESSOR.with_borrow_mut(|it| it.decompress_to_buffer(&self.frames, &mut all))?;
         ensure!(length == self.plain_length, "a group is cut short");

@@ -5,15 +5,15 @@
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
-use mountwatch_proto::{Object, object::State};
-use prost::Message as _;
+use mountwatch_proto::view::{Object, State};
 use serde::{Deserialize, Serialize};
 
-use super::packing::{Packer, Unpacked, at_once};
-use crate::fold::{Finished, MARGIN, Wanted, fold};
+use super::packing::{Packer, at_once};
+use super::unpacking::Unpacked;
+use crate::fold::{Finished, Fold, Folded, MARGIN};
 use crate::hash::hash_of;
 use crate::identity::Context;
-use crate::identity::fact::{self, Fact};
+use crate::identity::fact::Fact;
 use crate::identity::names::{self, Mention, Name};
 use crate::rows::{RowId, Rows};
 
@@ -48,9 +48,22 @@ pub(super) struct Piece {
 pub(super) struct Split {
     /// Empty if the whole group goes.
     pub(super) kept: Vec<u8>,
+    pub(super) names: Names,
     /// Those that bear on its rows.
     pub(super) nodes: Vec<u64>,
     pub(super) archived: Option<Piece>,
+}
+
+/// What a group that stays is found by.
+pub(super) struct Names {
+    pub(super) mentions: Vec<Mention>,
+    pub(super) anchors: Vec<Name>,
+}
+
+impl Names {
+    pub(super) fn of(facts: &[&Fact], cuts: &[Cut]) -> Self {
+        Self { mentions: mentions(facts), anchors: cuts.iter().map(|cut| cut.anchor).collect() }
+    }
 }
 
 impl Cut {
@@ -61,23 +74,26 @@ impl Cut {
 
 /// A version of an object, whenever and however it was seen.
 fn version(object: &Object) -> u64 {
-    match object.watched {
-        true => version(&Object { watched: false, ..object.clone() }),
-        false => xxhash_rust::xxh3::xxh3_64(&object.encode_to_vec()),
-    }
+    let Object { namespace, name, uid, resource_version, created_micros, deleting_micros, deleted, state, watched: _ } =
+        object;
+    hash_of((namespace, name, uid, resource_version, created_micros, deleting_micros, deleted, state))
 }
 
 fn digest(until: i64, facts: &[&Fact], rows: &Rows, context: Context) -> u64 {
     let mut past: HashSet<_> = rows.identities().filter(|row| row.time < until).map(|row| row.hash as u64).collect();
     let (mut last_seen, mut versions) = (HashMap::default(), HashSet::default());
     for fact in facts {
-        if let Some((_, it)) = fact.message().filter(|(_, it)| it.first_time - it.time_error < until) {
-            past.insert(hash_of((it.origin, it.first_time, (fact.time - it.time_error < until).then_some(fact.id))));
+        if let Some((_, it)) = fact.message().filter(|(_, it)| fact.first_time() - it.time_error < until) {
+            past.insert(hash_of((
+                it.origin,
+                fact.first_time(),
+                (fact.time - it.time_error < until).then_some(fact.id),
+            )));
         } else if let Some(object) = fact.object() {
-            past.extend(object.created_micros.is_none_or(|created| created < until).then(|| hash_of(&object.uid)));
-            let is_new = fact.time < until && versions.insert((&object.uid, object.resource_version, object.deleted));
-            past.extend(is_new.then(|| hash_of((&object.uid, object.resource_version, object.deleted, fact.time))));
-            last_seen.insert(&object.uid, (object, fact.time));
+            past.extend(object.created_micros.is_none_or(|created| created < until).then(|| hash_of(object.uid)));
+            let is_new = fact.time < until && versions.insert((object.uid, object.resource_version, object.deleted));
+            past.extend(is_new.then(|| hash_of((object.uid, object.resource_version, object.deleted, fact.time))));
+            last_seen.insert(object.uid, (object, fact.time));
         }
     }
     for (object, seen) in last_seen.into_values() {
@@ -88,7 +104,7 @@ fn digest(until: i64, facts: &[&Fact], rows: &Rows, context: Context) -> u64 {
             _ => "PersistentVolume",
         };
         let missed = context.topology.listing_after(kind, seen).filter(|&time| time < until);
-        past.extend(missed.map(|time| hash_of((&object.uid, kind, time))));
+        past.extend(missed.map(|time| hash_of((object.uid, kind, time))));
     }
     past.into_iter().fold(0, u64::wrapping_add)
 }
@@ -105,34 +121,46 @@ fn without_resends<'f, 'a>(facts: &[&'f Fact<'a>]) -> Vec<&'f Fact<'a>> {
     needed.map(|(fact, _)| *fact).collect()
 }
 
-pub(super) fn mentions<'f, 'a: 'f>(facts: impl IntoIterator<Item = &'f Fact<'a>>) -> Vec<Mention> {
+pub(super) fn mentions(facts: &[&Fact]) -> Vec<Mention> {
     let mut mentions = Vec::new();
-    facts.into_iter().for_each(|fact| names::of_fact(fact, &mut mentions));
+    facts.iter().for_each(|fact| names::of_fact(fact, &mut mentions));
     mentions.sort_unstable();
     mentions.dedup();
     mentions
 }
 
-fn pack(facts: &[&Fact], settled: HashSet<RowId>, cuts: impl IntoIterator<Item = Cut>) -> Result<Packer> {
+fn pack(group: &Unpacked, facts: &[&Fact], settled: &HashSet<RowId>, cuts: &[Cut]) -> Result<Packer> {
     let mut packer = Packer::default();
-    facts.iter().for_each(|fact| packer.bytes.extend_from_slice(fact.packed));
+    group.packed.copy(facts, &mut packer.bytes)?;
     packer.settled(settled)?;
-    cuts.into_iter().try_for_each(|cut| packer.cut(cut))?;
+    cuts.iter().try_for_each(|cut| packer.cut(cut.clone()))?;
     Ok(packer)
+}
+
+/// With rows that are only fit to be compared.
+fn fold<'a>(
+    group: &'a Unpacked,
+    facts: &'a [&'a Fact],
+    spent_ids: &[&str],
+    context: Context<'a>,
+) -> Result<(Fold<'a>, Folded)> {
+    let (fold, mut folded) = Fold::new(facts, group.packed, spent_ids, context)?;
+    folded.rows.observations = fold.bare_observations(&folded.rows.episodes);
+    Ok((fold, folded))
 }
 
 /// The group without what its open episodes had heard by `time`, but for the message that began each. `None` if
 /// there is no such thing. Nothing else bounds a fault that nobody mends.
 pub(super) fn without_old_retries(group: &Unpacked, time: i64, context: Context) -> Result<Option<Vec<u8>>> {
-    let mut facts = fact::in_order(&group.facts);
-    let rows = fold(&facts, &group.spent_ids(), context, Wanted::AllRows).rows;
+    let mut facts = group.facts();
+    let rows = fold(group, &facts, &group.spent_ids(), context)?.1.rows;
     let (mut old, mut begun) = (HashSet::default(), HashSet::default());
     let open: HashSet<_> = rows.episodes.iter().filter(|it| it.is_alive()).map(|it| &it.id).collect();
-    for row in rows.observations.iter().filter(|it| it.time <= time && open.contains(&it.whereabouts.episode)) {
-        old.extend((!begun.insert(&row.whereabouts.episode)).then_some(row.fact_id));
+    for row in rows.observations.iter().filter(|it| it.time <= time && open.contains(&it.episode)) {
+        old.extend((!begun.insert(&row.episode)).then_some(row.fact_id));
     }
     facts.retain(|fact| !old.contains(&fact.id));
-    let packed = || Ok(pack(&facts, group.settled.clone(), group.cuts.iter().cloned())?.bytes);
+    let packed = || Ok(pack(group, &facts, &group.settled, &group.cuts)?.bytes);
     (!old.is_empty()).then(packed).transpose()
 }
 
@@ -148,14 +176,12 @@ pub(super) struct Order {
 
 /// Archives what was finished by the order's time. The group's rows must be current.
 pub(super) fn split(group: &Unpacked, order: Order, context: Context) -> Result<Split> {
-    let (facts, spent_ids) = (without_resends(&fact::in_order(&group.facts)), group.spent_ids());
-    let (mut time, mut nodes) = (order.time, Vec::new());
+    let (facts, spent_ids) = (without_resends(&group.facts()), group.spent_ids());
+    let ((whole_fold, whole), mut time) = (fold(group, &facts, &spent_ids, context)?, order.time);
     for _ in 0..TRIES {
-        let whole = fold(&facts, &spent_ids, context, Wanted::FinishedBy(time));
-        nodes = whole.nodes;
         let moves_on =
             |it: &Finished| it.facts.contains(&true) && group.cuts.iter().all(|cut| cut.until <= it.by + MARGIN);
-        let Some(finished) = whole.finished.filter(moves_on) else { break };
+        let Some(finished) = whole_fold.finished_by(time, &whole.rows.episodes).filter(moves_on) else { break };
         let side = |goes: bool| -> Vec<_> {
             facts.iter().zip(&finished.facts).filter(|(_, it)| **it == goes).map(|(fact, _)| *fact).collect()
         };
@@ -163,7 +189,7 @@ pub(super) fn split(group: &Unpacked, order: Order, context: Context) -> Result<
         let earlier =
             group.cuts.iter().flat_map(|cut| &cut.spent_ids).filter(|(_, start)| *start >= order.forgotten_before);
         let spent_ids: Vec<_> = earlier.cloned().chain(finished.spent_ids).collect();
-        let rest = fold(&stay, &spent_ids.iter().map(|(id, _)| &**id).collect::<Vec<_>>(), context, Wanted::AllRows);
+        let (_, rest) = fold(group, &stay, &spent_ids.iter().map(|(id, _)| &**id).collect::<Vec<_>>(), context)?;
 
         let (all, left): (HashSet<_>, HashSet<_>) =
             (whole.rows.identities().collect(), rest.rows.identities().collect());
@@ -176,16 +202,18 @@ pub(super) fn split(group: &Unpacked, order: Order, context: Context) -> Result<
         }
         let (settled, closed) = group.settled.iter().partition(|row| left.contains(row));
         let Order { archive, anchor, .. } = order;
-        let cut = Cut { archive, anchor, until, digest: digest(until, &stay, &rest.rows, context), spent_ids };
-        let mut archived = pack(&go, closed, group.cuts.iter().cloned())?;
+        let cut = [Cut { archive, anchor, until, digest: digest(until, &stay, &rest.rows, context), spent_ids }];
+        let mut archived = pack(group, &go, &closed, &group.cuts)?;
         archived.recalled(anchor)?;
-        let mentions = mentions(go.iter().copied());
+        let mentions = mentions(&go);
         let anchors = group.cuts.iter().map(|cut| cut.anchor).chain([anchor]).map(Mention::Global).collect();
         return Ok(Split {
-            kept: if stay.is_empty() { Vec::new() } else { pack(&stay, settled, [cut])?.bytes },
+            kept: if stay.is_empty() { Vec::new() } else { pack(group, &stay, &settled, &cut)?.bytes },
+            names: Names::of(&stay, &cut),
             nodes: rest.nodes,
             archived: Some(Piece { mentions, anchors, newest: finished.by, packed: archived.bytes }),
         });
     }
-    Ok(Split { kept: pack(&facts, group.settled.clone(), group.cuts.iter().cloned())?.bytes, nodes, archived: None })
+    let (kept, names) = (pack(group, &facts, &group.settled, &group.cuts)?.bytes, Names::of(&facts, &group.cuts));
+    Ok(Split { kept, names, nodes: whole.nodes, archived: None })
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compressed::Compressed;
 use super::packing;
+use super::unpacking::Packed;
 use crate::identity::names::Name;
 use crate::spill::{Chunk, Spill};
 
@@ -16,6 +17,10 @@ pub(super) type GroupId = u32;
 
 /// Less than this is not worth a file.
 const LEAST_SPILLED_BYTES: usize = 64 * 1024;
+/// A group's part goes to disk once it has this much, so that it can be read back by itself.
+const PART_BYTES: usize = if cfg!(test) { 1024 } else { 1024 * 1024 };
+/// No more of a group than this is read back at once.
+const BYTES_AT_HAND: usize = 4 * PART_BYTES;
 
 #[derive(Serialize, Deserialize)]
 struct Group {
@@ -31,7 +36,7 @@ struct Group {
 
 /// A group's newest part. On disk, `earlier` comes first and `packed` follows compressed.
 #[derive(Default)]
-struct Part {
+pub(super) struct Part {
     /// The other parts that belong to the group.
     earlier: Vec<Chunk>,
     packed: Vec<u8>,
@@ -46,6 +51,9 @@ pub(super) struct Groups {
     in_memory: HashMap<GroupId, Part>,
     #[serde(skip)]
     pub(super) bytes_in_memory: usize,
+    /// Groups whose part may have grown too large.
+    #[serde(skip)]
+    overgrown: Vec<GroupId>,
     #[serde(skip)]
     spill: Spill,
     /// Groups that have ceased to be, since the caller last took them.
@@ -79,7 +87,9 @@ impl Groups {
         let group = &mut self.all[id as usize];
         group.newest = group.newest.max(time);
         if !packed.is_empty() {
-            self.in_memory.entry(id).or_default().packed.extend_from_slice(packed);
+            let part = &mut self.in_memory.entry(id).or_default().packed;
+            part.extend_from_slice(packed);
+            self.overgrown.extend((part.len() > PART_BYTES).then_some(id));
             self.bytes_in_memory += packed.len();
         }
     }
@@ -137,34 +147,58 @@ impl Groups {
     }
 
     /// All of a group, from memory and disk.
-    pub(super) fn packed(&self, id: GroupId) -> Result<Cow<'_, [u8]>> {
-        self.on_disk(id)?.after(self.in_memory(id))
+    pub(super) fn packed(&self, id: GroupId) -> Result<Packed<'_>> {
+        self.with_disk(id, self.earlier(id), self.in_memory(id).into())
+    }
+
+    /// Takes what a group has in memory, so that it is freed as soon as the group has been folded for the last time.
+    pub(super) fn take(&mut self, id: GroupId) -> Part {
+        let part = self.in_memory.remove(&id).unwrap_or_default();
+        self.bytes_in_memory -= part.packed.len();
+        part
+    }
+
+    /// As [`Self::packed`], for a group whose part was taken.
+    pub(super) fn packed_with(&self, id: GroupId, part: Part) -> Result<Packed<'_>> {
+        self.with_disk(id, &part.earlier, part.packed.into())
+    }
+
+    fn with_disk<'a>(&'a self, id: GroupId, earlier: &[Chunk], in_memory: Cow<'a, [u8]>) -> Result<Packed<'a>> {
+        let (mut at_hand, mut left) = (Compressed::default(), Vec::new());
+        self.for_each_on_disk(id, earlier, |chunk, part| match at_hand.plain_length < BYTES_AT_HAND {
+            true => at_hand.append(part),
+            false => left.push((&self.spill, chunk)),
+        })?;
+        Ok(Packed::new(at_hand.after(in_memory)?, left))
     }
 
     fn in_memory(&self, id: GroupId) -> &[u8] {
         self.in_memory.get(&id).map_or(&[], |part| &part.packed)
     }
 
-    fn on_disk(&self, id: GroupId) -> Result<Compressed<'static>> {
-        let earlier = self.in_memory.get(&id).into_iter().flat_map(|part| &part.earlier);
-        let (mut chunks, mut all) =
-            (earlier.copied().chain(self.spilled(id)).collect::<Vec<_>>(), Compressed::default());
+    fn earlier(&self, id: GroupId) -> &[Chunk] {
+        self.in_memory.get(&id).map_or(&[], |part| &part.earlier)
+    }
+
+    fn for_each_on_disk(&self, id: GroupId, earlier: &[Chunk], mut take: impl FnMut(Chunk, &Compressed)) -> Result<()> {
+        let mut chunks: Vec<_> = earlier.iter().copied().chain(self.spilled(id)).collect();
         while let Some(chunk) = chunks.pop() {
             let bytes = self.spill.read(chunk)?;
-            let (earlier, part) = postcard::from_bytes::<(Vec<Chunk>, Compressed)>(&bytes)?;
+            let (earlier, part) = Compressed::in_chunk(&bytes)?;
             chunks.extend(earlier);
-            all.append(&part);
+            take(chunk, &part);
         }
+        Ok(())
+    }
+
+    fn compressed(&self, id: GroupId) -> Result<Compressed<'static>> {
+        let mut all = Compressed::of(self.in_memory(id))?;
+        self.for_each_on_disk(id, self.earlier(id), |_, part| all.append(part))?;
         Ok(all)
     }
 
-    /// Lets the rows of later groups have the memory of one that will not be folded again.
-    pub(super) fn free(&mut self, id: GroupId) {
-        self.bytes_in_memory -= self.in_memory.remove(&id).map_or(0, |part| part.packed.len());
-    }
-
     pub(super) fn replace(&mut self, id: GroupId, packed: &[u8]) {
-        self.free(id);
+        self.take(id);
         self.all[id as usize].spilled = Chunk::default();
         self.append(id, i64::MIN, packed);
     }
@@ -174,12 +208,25 @@ impl Groups {
     }
 
     pub(super) fn spill(&mut self) -> Result<()> {
-        for (id, Part { mut earlier, packed }) in std::mem::take(&mut self.in_memory) {
-            earlier.extend(self.spilled(id));
-            self.write(id, &earlier, &Compressed::of(&packed)?)?;
-        }
+        std::mem::take(&mut self.in_memory).into_iter().try_for_each(|(id, part)| self.spill_part(id, part))?;
         self.bytes_in_memory = 0;
         self.spill.finish()
+    }
+
+    pub(super) fn spill_overgrown(&mut self) -> Result<()> {
+        while let Some(id) = self.overgrown.pop() {
+            if self.in_memory(id).len() > PART_BYTES {
+                let part = self.take(id);
+                self.spill_part(id, part)?;
+                self.spill.finish()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn spill_part(&mut self, id: GroupId, Part { mut earlier, packed }: Part) -> Result<()> {
+        earlier.extend(self.spilled(id));
+        self.write(id, &earlier, &Compressed::of(&packed)?)
     }
 
     fn write(&mut self, id: GroupId, earlier: &[Chunk], part: &Compressed) -> Result<()> {
@@ -195,6 +242,19 @@ impl Groups {
         self.spill_if_large().map(|()| id)
     }
 
+    /// Adds one of `old` as it is. It can be read after the next [`Self::flush`].
+    pub(super) fn push_from(&mut self, old: &Self, id: GroupId, is_uncut: bool) -> Result<GroupId> {
+        if old.spilled(id).is_none() && old.earlier(id).is_empty() {
+            return self.push(old.newest(id), is_uncut, old.in_memory(id));
+        }
+        let new = self.push(old.newest(id), is_uncut, &[])?;
+        self.write(new, &[], &old.compressed(id)?).map(|()| new)
+    }
+
+    pub(super) fn flush(&mut self) -> Result<()> {
+        self.spill.finish()
+    }
+
     pub(super) fn name(&mut self, name: Name, id: GroupId) {
         self.by_name.insert(name, id);
     }
@@ -207,9 +267,7 @@ impl Groups {
 
     pub(super) fn save_bytes(&self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         for id in self.ids() {
-            let mut all = self.on_disk(id)?;
-            all.append(&Compressed::of(self.in_memory(id))?);
-            packing::pack(&all, &mut bytes)?;
+            packing::pack(&self.compressed(id)?, &mut bytes)?;
         }
         Ok(bytes)
     }
@@ -219,8 +277,8 @@ impl Groups {
         for id in self.ids().collect::<Vec<_>>() {
             let all: Compressed;
             (all, bytes) = postcard::take_from_bytes(bytes)?;
-            if is_large { self.write(id, &[], &all)? } else { self.append(id, i64::MIN, &all.after(&[])?) }
+            if is_large { self.write(id, &[], &all)? } else { self.append(id, i64::MIN, &all.after(Cow::default())?) }
         }
-        if is_large { self.spill.finish() } else { Ok(()) }
+        self.flush()
     }
 }

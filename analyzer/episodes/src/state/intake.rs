@@ -1,14 +1,16 @@
 //! Classifies records and packs their facts. It needs nothing of the fold's state, so any thread can do it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use anyhow::Result;
-use mountwatch_proto::{Object, Record, object::State, record::Body};
+use mountwatch_proto as owned;
+use mountwatch_proto::view::{Body, Object, Record, State};
 use prost::Message as _;
 
 use super::packing::Packer;
 use crate::arrival::Arrival;
-use crate::classify::Rules;
+use crate::classify::{Arena, Rules};
 use crate::identity::message::Message;
 use crate::identity::names::{self, Mention};
 use crate::time;
@@ -22,7 +24,15 @@ pub(super) enum Item {
         packed: Range<usize>,
     },
     /// Bears on the whole cluster.
-    Shared(Box<Body>),
+    Shared(Box<owned::record::Body>),
+}
+
+/// How records are read.
+pub(super) struct Reading {
+    pub(super) rules: Arc<Rules>,
+    /// Records after this time are ignored.
+    pub(super) at: Option<i64>,
+    pub(super) wants_observations: bool,
 }
 
 #[derive(Default)]
@@ -34,59 +44,77 @@ pub(super) struct Intake<'c> {
 }
 
 impl<'c> Intake<'c> {
-    pub(super) fn add(
+    pub(super) fn of(
+        records: impl Iterator<Item = (&'c str, &'c [u8])>,
+        arrival: Arrival,
+        reading: &Reading,
+    ) -> Result<Self> {
+        let (mut intake, mut arena) = (Self::default(), Arena::new());
+        for (cluster, encoded) in records {
+            arena.reset();
+            let record = Record::decode(encoded)?;
+            if arrival.is_credible(record.time_micros) && reading.at.is_none_or(|at| record.time_micros <= at) {
+                intake.add(cluster, &record, encoded, reading, &arena)?;
+            } else if let Some(other) = stand_in(owned::Record::decode(encoded)?, arrival, reading.at) {
+                let encoded = other.encode_to_vec();
+                intake.add(cluster, &Record::decode(&encoded)?, &encoded, reading, &arena)?;
+            }
+        }
+        Ok(intake)
+    }
+
+    fn add(
         &mut self,
         cluster: &'c str,
+        record: &Record,
         encoded: &[u8],
-        arrival: Arrival,
-        at: Option<i64>,
-        rules: &Rules,
+        reading: &Reading,
+        arena: &Arena,
     ) -> Result<()> {
-        let record = Record::decode(encoded)?;
-        let record = arrival.set_aside(&record).unwrap_or(record);
-        if let Some(at) = at.filter(|&at| record.time_micros > at) {
-            return as_of(record, at)
-                .map_or(Ok(()), |earlier| self.add(cluster, &earlier.encode_to_vec(), arrival, None, rules));
-        }
-        let Record { time_micros: time, body } = record;
-        let Some(body) = body.filter(|_| time::is_plausible(time)) else { return Ok(()) };
-        self.items.extend(source_of(&body).map(|source| (cluster, time, Item::Source(source))));
+        let (time, rules) = (record.time_micros, &reading.rules);
+        let Some(body) = record.body.as_ref().filter(|_| time::is_plausible(time)) else { return Ok(()) };
+        self.items.extend(source_of(body).map(|source| (cluster, time, Item::Source(source))));
         match body {
-            Body::Event(event) => self.add_message(cluster, Message::of_event(time, &event, rules)),
-            Body::Log(log) => self.add_message(cluster, Message::of_log(time, &log, rules)),
-            Body::Object(object) => self.add_object(cluster, time, object, encoded, rules),
-            status => {
-                self.items.push((cluster, time, Item::Shared(Box::new(status))));
-                Ok(())
+            Body::Event(event) => self.add_message(cluster, &Message::of_event(time, event, rules, arena), reading),
+            Body::Log(log) => self.add_message(cluster, &Message::of_log(time, log, rules, arena), reading),
+            Body::Object(object) => {
+                Message::of_status(time, object, rules, arena)
+                    .try_for_each(|error| self.add_message(cluster, &error, reading))?;
+                self.add_object(cluster, time, object, encoded)
             }
+            _ => self.add_shared(cluster, time, encoded),
         }
     }
 
-    fn add_message(&mut self, cluster: &'c str, message: Message) -> Result<()> {
+    fn add_message(&mut self, cluster: &'c str, message: &Message, reading: &Reading) -> Result<()> {
         if !message.matters() {
             return Ok(());
         }
-        let (time, starts) = (message.time, self.ends());
-        names::of_message(time, &message.classification, &message.occurrence, &mut self.names);
-        self.packed.message(message)?;
-        self.close_fact(cluster, time, starts);
+        let starts = self.ends();
+        names::of_message(message.time, &message.classified.classification, &message.provenance, &mut self.names);
+        self.packed.message(message, reading.wants_observations || message.may_be_quoted())?;
+        self.close_fact(cluster, message.time, starts);
         Ok(())
     }
 
-    fn add_object(&mut self, cluster: &'c str, time: i64, object: Object, encoded: &[u8], rules: &Rules) -> Result<()> {
+    fn add_object(&mut self, cluster: &'c str, time: i64, object: &Object, encoded: &[u8]) -> Result<()> {
         let (is_fact, is_shared) = match &object.state {
             Some(State::Node(_) | State::CsiNode(_)) => (false, true),
             Some(State::Pod(pod)) => (true, pod.csi_plugin.is_some()),
             other => (other.is_some(), false),
         };
         if is_fact {
-            Message::of_status(time, &object, rules).try_for_each(|error| self.add_message(cluster, error))?;
             let starts = self.ends();
-            names::of_object(&object, &mut self.names);
+            names::of_object(object, &mut self.names);
             self.packed.object(encoded)?;
             self.close_fact(cluster, time, starts);
         }
-        self.items.extend(is_shared.then(|| (cluster, time, Item::Shared(Box::new(Body::Object(object))))));
+        if is_shared { self.add_shared(cluster, time, encoded) } else { Ok(()) }
+    }
+
+    fn add_shared(&mut self, cluster: &'c str, time: i64, encoded: &[u8]) -> Result<()> {
+        let body = owned::Record::decode(encoded)?.body;
+        self.items.extend(body.map(|body| (cluster, time, Item::Shared(Box::new(body)))));
         Ok(())
     }
 
@@ -116,8 +144,18 @@ fn source_of(body: &Body) -> Option<&'static str> {
     })
 }
 
+/// What takes the place of a record that is from the future, or from after the time judged.
+fn stand_in(record: owned::Record, arrival: Arrival, at: Option<i64>) -> Option<owned::Record> {
+    let record = if arrival.is_credible(record.time_micros) { record } else { arrival.set_aside(&record) };
+    match at {
+        Some(at) if record.time_micros > at => as_of(record, at),
+        _ => Some(record),
+    }
+}
+
 /// What a later record shows of the time up to `at`.
-fn as_of(mut record: Record, at: i64) -> Option<Record> {
+fn as_of(mut record: owned::Record, at: i64) -> Option<owned::Record> {
+    use owned::{object::State, record::Body};
     match &mut record.body {
         Some(Body::Event(event)) if event.first_time_micros <= at => {
             (event.count, record.time_micros) = (1, event.first_time_micros)

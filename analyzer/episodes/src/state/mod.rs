@@ -6,29 +6,30 @@ mod checkpoint;
 mod cluster;
 mod compressed;
 mod cut;
+mod finish;
 mod groups;
 mod intake;
 mod packing;
 mod repeats;
+mod unpacking;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
+use foldhash::HashMap;
 use mountwatch_proto::{Gap, record::Body};
 use rayon::prelude::*;
 
 pub use self::archives::ArchiveKey;
 use self::cluster::Cluster;
 use self::groups::GroupId;
-use self::intake::{Intake, Item};
+use self::intake::{Intake, Item, Reading};
 use self::repeats::Repeats;
 use crate::arrival::Arrival;
 use crate::classify::Rules;
 use crate::coverage::Coverage;
-use crate::fold::Wanted;
 use crate::rows::{RowId, Rows};
 use crate::tables::Table;
 use crate::time::{self, HOUR};
@@ -41,10 +42,7 @@ const GROUPS_PER_TASK: usize = 96;
 const TASKS_PER_THREAD: usize = 8;
 
 pub struct FoldState {
-    rules: Arc<Rules>,
-    /// Records after this time are ignored.
-    at: Option<i64>,
-    wanted: Wanted,
+    reading: Reading,
     repeats: Repeats,
     clusters: Mutex<Clusters>,
     /// What is left to fold, next last, by cluster and group.
@@ -54,7 +52,7 @@ pub struct FoldState {
 #[derive(Default)]
 struct Clusters {
     all: Vec<Cluster>,
-    index_of_name: BTreeMap<String, usize>,
+    index_of_name: HashMap<String, usize>,
 }
 
 /// The outcome of folding some of the changed groups.
@@ -78,7 +76,10 @@ impl Clusters {
 
     fn spill_if_full(&mut self) -> Result<()> {
         let is_full = self.all.iter().map(|cluster| cluster.groups.bytes_in_memory).sum::<usize>() > BYTES_IN_MEMORY;
-        self.all.iter_mut().filter(|_| is_full).try_for_each(|cluster| cluster.groups.spill_if_large())
+        self.all.iter_mut().try_for_each(|cluster| match is_full {
+            true => cluster.groups.spill_if_large(),
+            false => cluster.groups.spill_overgrown(),
+        })
     }
 
     /// Hour by hour, so that each file of rows spans little time and queries can skip it.
@@ -96,18 +97,16 @@ impl Clusters {
 impl FoldState {
     pub fn new(rules: Arc<Rules>, at: Option<i64>) -> Self {
         Self {
-            rules,
-            at,
-            wanted: Wanted::AllRows,
+            reading: Reading { rules, at, wants_observations: true },
             repeats: Repeats::default(),
             clusters: Mutex::default(),
             queue: Vec::new(),
         }
     }
 
-    /// For a state that is folded only once: cuts rely on all rows.
-    pub fn without_observations(self) -> Self {
-        Self { wanted: Wanted::NoObservations, ..self }
+    /// For a state that will only be [finished](Self::finish).
+    pub fn skip_observations(&mut self) {
+        self.reading.wants_observations = false;
     }
 
     fn clusters(&self) -> MutexGuard<'_, Clusters> {
@@ -120,11 +119,8 @@ impl FoldState {
 
     /// Takes encoded records, each with its cluster. Threads that call it at once classify in parallel.
     pub fn add<'c>(&self, records: impl IntoIterator<Item = (&'c str, &'c [u8])>, arrival: Arrival) -> Result<()> {
-        let mut intake = Intake::default();
-        for (cluster, encoded) in records.into_iter().filter(|(cluster, encoded)| self.repeats.admit(cluster, encoded))
-        {
-            intake.add(cluster, encoded, arrival, self.at, &self.rules)?;
-        }
+        let new = records.into_iter().filter(|(cluster, encoded)| self.repeats.admit(cluster, encoded));
+        let mut intake = Intake::of(new, arrival, &self.reading)?;
         let mut clusters = self.clusters();
         for (cluster, time, item) in std::mem::take(&mut intake.items) {
             clusters.cluster(cluster).add(time, item, &intake);
@@ -135,32 +131,25 @@ impl FoldState {
     /// Notes that records of any cluster, which arrived from that time on, could not be read.
     pub fn add_loss(&self, from_micros: i64, lost: Option<u64>, reason: String) {
         let gap = Gap { source: "store".to_owned(), node: String::new(), from_micros, lost, reason };
-        let (time, item) = (self.at.unwrap_or_else(time::now), Item::Shared(Box::new(Body::Gap(gap))));
+        let (time, item) = (self.reading.at.unwrap_or_else(time::now), Item::Shared(Box::new(Body::Gap(gap))));
         self.clusters().cluster("").add(time, item, &Intake::default());
     }
 
     /// Folds some of the changed groups. Call it until it returns `None`, after which all rows are current unless
     /// an archive is needed.
-    /// `convert` gets the settled rows on the thread that made them. With `is_last`, all rows settle, and
-    /// no record may be added afterwards.
-    pub fn fold_some<T: Send>(
-        &mut self,
-        is_last: bool,
-        convert: impl Fn(Rows) -> T + Sync,
-    ) -> Result<Option<Changes<T>>> {
+    /// `convert` gets the settled rows on the thread that made them.
+    pub fn fold_some<T: Send>(&mut self, convert: impl Fn(Rows) -> T + Sync) -> Result<Option<Changes<T>>> {
         if self.queue.is_empty() {
-            let at = self.at;
+            let at = self.reading.at;
             self.queue = self.clusters_mut().dirty_groups(at);
         }
         let groups = GROUPS_PER_TASK * TASKS_PER_THREAD * rayon::current_num_threads();
         let mut round = self.queue.split_off(self.queue.len().saturating_sub(groups));
         round.reverse();
-        let (wanted, clusters) = (self.wanted, self.clusters_mut());
+        let clusters = self.clusters_mut();
         let task = |groups: &[(u32, GroupId)]| {
             let mut settled = Rows::default();
-            let refold = |&(cluster, id): &(u32, GroupId)| {
-                clusters.all[cluster as usize].refold(id, is_last, wanted, &mut settled)
-            };
+            let refold = |&(cluster, id): &(u32, GroupId)| clusters.all[cluster as usize].refold(id, &mut settled);
             let refolded = groups.iter().map(refold).collect::<Result<Vec<_>>>()?;
             Ok((refolded, convert(settled)))
         };
@@ -168,9 +157,6 @@ impl FoldState {
         let mut changes = Changes { settled, retracted: Vec::new() };
         for (&(cluster, id), refolded) in round.iter().zip(refolded.into_iter().flatten()) {
             changes.retracted.extend(clusters.all[cluster as usize].remember(id, refolded));
-            if is_last {
-                clusters.all[cluster as usize].groups.free(id);
-            }
         }
         clusters.spill_if_full()?;
         Ok((!round.is_empty()).then_some(changes))
@@ -190,8 +176,11 @@ impl FoldState {
     }
 
     pub fn coverage(&self) -> Coverage {
-        let (clusters, mut coverage, now) = (self.clusters(), Coverage::default(), self.at.unwrap_or_else(time::now));
-        clusters.index_of_name.values().for_each(|&index| clusters.all[index].describe(now, &mut coverage));
+        let (clusters, mut coverage, now) =
+            (self.clusters(), Coverage::default(), self.reading.at.unwrap_or_else(time::now));
+        let mut by_name: Vec<_> = clusters.all.iter().collect();
+        by_name.sort_unstable_by_key(|cluster| &cluster.name);
+        by_name.iter().for_each(|cluster| cluster.describe(now, &mut coverage));
         coverage
     }
 

@@ -29,7 +29,7 @@ impl Evaluator {
         add(&self.state, records);
         self.checkpoint.2.extend_from_slice(records);
         loop {
-            while let Some(changes) = self.state.fold_some(false, |rows| rows).unwrap() {
+            while let Some(changes) = self.state.fold_some(|rows| rows).unwrap() {
                 for row in changes.retracted {
                     assert!(self.settled.remove(&row).is_some(), "retracted a row that never settled");
                 }

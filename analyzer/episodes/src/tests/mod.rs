@@ -128,15 +128,13 @@ fn episodes(records: Vec<Record>) -> Vec<Episode> {
     let mut fold_state = FoldState::new(RULES.clone(), None);
     add(&fold_state, &records);
     let mut rows = Rows::default();
-    while let Some(changes) = fold_state.fold_some(true, |rows| rows).unwrap() {
-        changes.settled.into_iter().for_each(|settled| rows.append(settled));
-    }
+    fold_state.finish(|rows| Ok(std::mem::take(rows))).unwrap().into_iter().for_each(|part| rows.append(part));
     rows.episodes.sort_by_key(|episode| (episode.started_at, episode.operation));
     rows.episodes
 }
 
 fn outcomes(records: Vec<Record>) -> Vec<(&'static str, &'static str, u64, String)> {
-    let cause = |episode: &Episode| episode.diagnosis.as_ref().map(|it| it.cause.clone()).unwrap_or_default();
+    let cause = |episode: &Episode| episode.cause.to_string();
     episodes(records).iter().map(|it| (it.operation, it.state, it.failures, cause(it))).collect()
 }
 
@@ -211,7 +209,7 @@ fn an_episode_keeps_the_version_that_its_node_had_when_it_began() {
         event(MINUTE, 0, "a", 1, LIMIT),
         event(2 * HOUR, 1, "a", 1, &other),
     ];
-    let versions: Vec<_> = episodes(records).iter().map(|episode| episode.traits.kubelet_version.clone()).collect();
+    let versions: Vec<_> = episodes(records).iter().map(|episode| episode.traits().kubelet_version.clone()).collect();
     assert_eq!(versions, ["v1", "v2"]);
 }
 
@@ -227,7 +225,7 @@ fn a_line_that_names_nothing_and_starts_nothing_makes_no_group_grow() {
     let mut fold_state = FoldState::new(RULES.clone(), None);
     add(&fold_state, &(0..100).map(|minute| line(minute * MINUTE)).collect::<Vec<_>>());
     let mut observations = 0;
-    while let Some(changes) = fold_state.fold_some(false, |rows| rows.observations.len()).unwrap() {
+    while let Some(changes) = fold_state.fold_some(|rows| rows.observations.len()).unwrap() {
         observations += changes.settled.iter().sum::<usize>();
     }
     let working: usize =

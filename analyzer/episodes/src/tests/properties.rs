@@ -115,7 +115,7 @@ fn a_fleet_in_any_order_gives_the_simulators_truth() {
         truth.retain(|it| it.operation != "wait" || (it.seconds > 300.0 && !is_close(it.seconds)));
         long_waits += truth.iter().filter(|it| it.operation == "wait").count();
         let failures = |it: &simulator::Trial| if it.operation == "wait" { 1 } else { u64::from(it.failures) };
-        let mut wanted: Vec<_> = truth.iter().map(|it| (it.operation, &it.volume, &it.node, failures(it))).collect();
+        let mut wanted: Vec<_> = truth.iter().map(|it| (it.operation, &*it.volume, &*it.node, failures(it))).collect();
         let episodes = episodes(shuffled);
         let found = episodes.iter().filter(|it| it.started_at >= simulator::EPOCH * SECOND).filter_map(|it| {
             let seconds = (it.ended_at.unwrap_or(end) - it.started_at) as f64 / 1e6;
@@ -124,7 +124,7 @@ fn a_fleet_in_any_order_gives_the_simulators_truth() {
             let is_wait = it.cause() == Some("multi_attach") && !it.in_rates && !is_close(seconds);
             let operation = if is_wait { "wait" } else { it.operation };
             let failures = if is_wait { 1 } else { it.failures };
-            (is_wait || (it.in_rates && !is_overdue)).then_some((operation, &it.volume, &it.node, failures))
+            (is_wait || (it.in_rates && !is_overdue)).then_some((operation, &*it.volume, &*it.node, failures))
         });
         let invented: Vec<_> = found
             .filter(|it| wanted.iter().position(|truth| truth == it).map(|at| wanted.remove(at)).is_none())
@@ -142,7 +142,7 @@ fn a_volumes_earlier_moves_settle_and_stay_settled() {
     let (mut settled, mut retracted) = (0, 0);
     for batch in records.chunks(records.len() / 24) {
         add(&state, batch);
-        while let Some(changes) = state.fold_some(false, |rows| rows.episodes.len()).unwrap() {
+        while let Some(changes) = state.fold_some(|rows| rows.episodes.len()).unwrap() {
             settled += changes.settled.iter().sum::<usize>();
             retracted += changes.retracted.len();
         }

@@ -4,11 +4,7 @@ use super::tenant::*;
 use super::*;
 
 fn volumes_folded(fold_state: &mut FoldState) -> usize {
-    let mut volumes = 0;
-    while let Some(changes) = fold_state.fold_some(true, |rows| rows.volumes.len()).unwrap() {
-        volumes += changes.settled.iter().sum::<usize>();
-    }
-    volumes
+    fold_state.finish(|rows| Ok(rows.volumes.len())).unwrap().iter().sum()
 }
 
 #[test]
@@ -28,7 +24,7 @@ fn a_new_record_refolds_its_own_tenant_alone() {
         records.extend(lines.map(|line| log(0, "a.go:1", &line)));
         add(&fold_state, &records);
     }
-    while fold_state.fold_some(false, drop).unwrap().is_some() {}
+    while fold_state.fold_some(drop).unwrap().is_some() {}
     add(&fold_state, &[tenants[7].stay(1, "node-b", SECOND).scheduled()]);
     assert_eq!(volumes_folded(&mut fold_state), 1);
 }

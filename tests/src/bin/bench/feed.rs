@@ -1,4 +1,4 @@
-//! Sends simulated records to Kafka as collectors would, and copies the messages to a file for the peers.
+//! Sends simulated records to Kafka as collectors would.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
@@ -23,8 +23,8 @@ pub(crate) fn fleet(nodes: usize, hours: f64) -> Fleet {
 
 pub(crate) struct Feed {
     producer: ThreadedProducer<DefaultProducerContext>,
-    /// Length-delimited envelopes.
-    copy: BufWriter<File>,
+    /// Length-delimited envelopes, for the peers.
+    copy: Option<BufWriter<File>>,
     /// A message holds one cluster's records of this many seconds.
     linger: f64,
     due_at: f64,
@@ -34,12 +34,12 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(crate) fn new(kafka: &Kafka, clusters: usize, linger: f64, copy: &Path) -> Self {
+    pub(crate) fn new(kafka: &Kafka, clusters: usize, linger: f64, copy: Option<&Path>) -> Self {
         let mut config = rdkafka::ClientConfig::new();
         config.set("bootstrap.servers", kafka.address()).set("compression.type", "zstd").set("linger.ms", "50");
         Self {
             producer: config.set("queue.buffering.max.kbytes", "65536").create().expect("the settings are valid"),
-            copy: BufWriter::new(File::create(copy).expect("the folder is writable")),
+            copy: copy.map(|path| BufWriter::new(File::create(path).expect("the folder is writable"))),
             linger,
             due_at: f64::NEG_INFINITY,
             waiting: vec![Vec::new(); clusters],
@@ -65,7 +65,7 @@ impl Feed {
         {
             let envelope = Envelope { cluster: cluster_name(cluster), records: records.to_vec() };
             let delimited = envelope.encode_length_delimited_to_vec();
-            self.copy.write_all(&delimited).expect("the folder is writable");
+            self.copy.iter_mut().for_each(|copy| copy.write_all(&delimited).expect("the folder is writable"));
             let payload = &delimited[delimited.len() - envelope.encoded_len()..];
             while let Err((error, _)) =
                 self.producer.send(BaseRecord::to(TOPIC).key(&envelope.cluster).payload(payload))
@@ -79,7 +79,7 @@ impl Feed {
 
     pub(crate) fn flush(&mut self) {
         self.send_all();
-        self.copy.flush().expect("the folder is writable");
+        self.copy.iter_mut().for_each(|copy| copy.flush().expect("the folder is writable"));
         self.producer.flush(Duration::from_secs(300)).expect("the broker takes it all");
     }
 }

@@ -122,7 +122,7 @@ pub(crate) fn evaluations(nodes: usize, hours: usize, folder: &Path) {
         (Kafka::start(None), folder.join("store"), || jiff::Timestamp::now().as_second() - LAG_SECONDS);
     // The history ends now. The fleet runs on, to have records to send while the evaluator works.
     let fleet = Fleet { epoch: now() - hours as i64 * 3600, ..fleet(nodes, hours as f64 + 2.0) };
-    let feed = Feed::new(&kafka, fleet.clusters, 60.0, Path::new("/dev/null"));
+    let feed = Feed::new(&kafka, fleet.clusters, 60.0, None);
     let mut live = LiveFeed { fleet: &fleet, feed, ingester: Server::ingester(&kafka, &store), minutes: 0 };
     let (mut ahead, mut caught_up_at) = (VecDeque::new(), 0.0);
     let take = |sent: Sent| {

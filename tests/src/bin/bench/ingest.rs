@@ -19,7 +19,8 @@ const TEXT_SAMPLE: u64 = 101;
 /// Leaves `store` with the records, and their messages in `envelopes.binpb`.
 pub(crate) fn backlog(records: u64, linger: f64, folder: &Path) {
     let (kafka, fleet) = (Kafka::start(None), fleet(NODES, records as f64 / RECORDS_PER_HOUR));
-    let (mut feed, mut text_bytes) = (Feed::new(&kafka, fleet.clusters, linger, &folder.join("envelopes.binpb")), 0);
+    let (mut feed, mut text_bytes) =
+        (Feed::new(&kafka, fleet.clusters, linger, Some(&folder.join("envelopes.binpb"))), 0);
     let send = |sent: mountwatch_tests::sim::Sent| {
         if feed.records < records {
             text_bytes += if feed.records % TEXT_SAMPLE == 0 { as_text(&sent.record).len() as u64 + 1 } else { 0 };

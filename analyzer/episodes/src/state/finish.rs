@@ -1,0 +1,66 @@
+//! Folds a state for the last time. Nothing is remembered, so the rows are handed on as they are made.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::FoldState;
+use super::cluster::Cluster;
+use super::groups::{GroupId, Part};
+use crate::fold::Fold;
+use crate::rows::Rows;
+
+const GROUPS_PER_TASK: usize = 512;
+/// Few enough to be in the processor's cache still when they become columns.
+const ROWS_AT_ONCE: usize = 1024;
+
+struct Outlet<'c, T> {
+    rows: Rows,
+    convert: &'c (dyn Fn(&mut Rows) -> Result<T> + Sync),
+    converted: Vec<T>,
+}
+
+impl<T> Outlet<'_, T> {
+    fn hand_on_from(&mut self, count: usize) -> Result<()> {
+        if self.rows.len() >= count {
+            self.converted.push((self.convert)(&mut self.rows)?);
+            self.rows.clear();
+        }
+        Ok(())
+    }
+
+    fn fold(&mut self, cluster: &Cluster, id: GroupId, part: Part, wants_observations: bool) -> Result<()> {
+        let packed = cluster.groups.packed_with(id, part)?;
+        let group = packed.unpack()?;
+        let facts = group.facts();
+        let (fold, folded) = Fold::new(&facts, &packed, &[], cluster.context())?;
+        if wants_observations {
+            for observation in fold.observations(&folded.rows.episodes) {
+                self.rows.observations.push(observation?);
+                self.hand_on_from(ROWS_AT_ONCE)?;
+            }
+        }
+        self.rows.append(folded.rows);
+        self.hand_on_from(ROWS_AT_ONCE)
+    }
+}
+
+impl FoldState {
+    /// Passes all rows through `convert`, a few at a time and on all cores. It is for a state that has not been folded
+    /// before, and leaves it without facts.
+    pub fn finish<T: Send>(&mut self, convert: impl Fn(&mut Rows) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let (at, wants_observations) = (self.reading.at, self.reading.wants_observations);
+        let clusters = self.clusters_mut();
+        let queue = clusters.dirty_groups(at).into_iter().rev().map(|(cluster, id)| (cluster as usize, id));
+        let mut queue: Vec<_> =
+            queue.map(|(cluster, id)| (cluster, id, clusters.all[cluster].groups.take(id))).collect();
+        let task = |groups: &mut [(usize, GroupId, Part)]| {
+            let mut outlet = Outlet { rows: Rows::default(), convert: &convert, converted: Vec::new() };
+            for (cluster, id, part) in groups {
+                outlet.fold(&clusters.all[*cluster], *id, std::mem::take(part), wants_observations)?;
+            }
+            outlet.hand_on_from(1).map(|()| outlet.converted)
+        };
+        let converted: Vec<_> = queue.par_chunks_mut(GROUPS_PER_TASK).map(task).collect::<Result<_>>()?;
+        Ok(converted.into_iter().flatten().collect())
+    }
+}
