@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, TimestampMicrosecondArray};
+use arrow_array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
 use arrow_schema::SchemaRef;
 use serde::{Deserialize, Serialize};
 
@@ -85,7 +87,11 @@ pub trait Tabular {
 }
 
 fn text<R>(rows: &[&R], get: impl Fn(&R) -> &str) -> ArrayRef {
-    let mut texts = StringBuilder::with_capacity(rows.len(), rows.iter().map(|row| get(row).len()).sum());
+    let bytes = rows.iter().map(|row| get(row).len()).sum();
+    if bytes == 0 {
+        return Arc::new(StringArray::new_null(rows.len()));
+    }
+    let mut texts = StringBuilder::with_capacity(rows.len(), bytes);
     texts.extend(rows.iter().map(|row| Some(get(row)).filter(|it| !it.is_empty())));
     Arc::new(texts.finish())
 }

@@ -20,7 +20,7 @@ use datafusion::prelude::Expr;
 
 use mountwatch_episodes::spill::{Chunk, Spill};
 
-const BYTES_IN_MEMORY: usize = 48 * 1024 * 1024;
+const BYTES_IN_MEMORY: usize = 16 * 1024 * 1024;
 
 /// Where the batches of several tables are put, from any thread.
 #[derive(Debug, Default)]

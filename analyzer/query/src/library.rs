@@ -107,7 +107,9 @@ impl Library {
             }
         }
         for view in ["findings", "incidents", "stored_incidents"] {
-            if let Some((name, _)) = library.detectors.iter().find(|(_, query)| reads_table(&query.sql, view)) {
+            if let Some((name, _)) =
+                library.detectors.iter().find(|(_, query)| query.is_users && reads_table(&query.sql, view))
+            {
                 bail!("the detector {name} reads the {view} view, which is made of the detectors");
             }
         }

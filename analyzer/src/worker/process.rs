@@ -51,6 +51,10 @@ impl Worker {
         let mut command = Command::new(program);
         // The allocator would reserve 1 GiB at a time, which counts against the limit.
         command.arg0("mountwatch").arg(super::ARGUMENT).env("MIMALLOC_ARENA_RESERVE", "64MiB");
+        // A scan frees and takes the same buffers again and again, zstd's through the C library. Giving them back to
+        // the system each time costs a tenth of a query.
+        command.env("MIMALLOC_PURGE_DELAY", "250");
+        command.env("MALLOC_TRIM_THRESHOLD_", "16777216").env("MALLOC_MMAP_THRESHOLD_", "4194304");
         command.env("RUST_BACKTRACE", "0").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.kill_on_drop(true).spawn().context("cannot start a worker process")?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("the worker has no pipes")?;

@@ -16,7 +16,7 @@ const EVIDENCE_BYTES: usize = 400;
 /// The most of it that comes before the match.
 const LEAD_BYTES: usize = 160;
 const SIGNATURE_BYTES: usize = 240;
-const MOST_CACHED: usize = 20_000;
+const MOST_CACHED: usize = 7_000;
 
 /// What the retries of one failure have in common, however their ids differ.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -205,7 +205,7 @@ impl Rules {
         match self.statement_in(text) {
             Some((meaning, end)) if meaning.outcome != Outcome::Unrelated => {
                 // A phrase may need the key of the first name to be told from other text.
-                let rest = subject.read_names(&text[text[..end].trim_end_matches(" for volume").len()..]);
+                let rest = subject.read_names(&text[text[..end].strip_suffix(" for volume").map_or(end, str::len)..]);
                 Some((meaning, if meaning.wraps { rest } else { text }))
             }
             Some(_) => Some((by_reason()?, text)),

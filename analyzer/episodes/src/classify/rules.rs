@@ -199,6 +199,11 @@ impl Rules {
         self.statements.0.find(text).map(|found| (self.statements.1[found.pattern()], found.end()))
     }
 
+    /// Does now what the first failure would otherwise wait for.
+    pub fn compile(&self) {
+        self.matcher();
+    }
+
     pub(super) fn matcher(&self) -> &Matcher {
         self.matcher.get_or_init(|| {
             let rules = built_in_rules().flat_map(|text| parse(text).expect("the built-in rules are tested").rule);

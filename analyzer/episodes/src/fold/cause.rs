@@ -1,5 +1,7 @@
 //! Which of a run's failures count, and which of them says why it fails.
 
+use std::collections::BTreeMap;
+
 use super::handover;
 use super::placing::Placed;
 use super::timeline::{End, ROUNDING, Run};
@@ -47,7 +49,7 @@ pub(super) fn telling<'p, 'a>(
         (run.is_past_failures && it.has_cause())
             || progress
                 .iter()
-                .any(|&(passed, time)| it.classification.stage.is_some_and(|stage| stage <= passed) && it.time < time)
+                .any(|(&passed, &time)| it.classification.stage.is_some_and(|stage| stage <= passed) && it.time < time)
     };
     let is_superseded = |it: &Placed| {
         let (age, diagnosis) = (last.earliest() - it.time, it.classification.diagnosis.as_ref());
@@ -73,13 +75,14 @@ pub(super) fn telling<'p, 'a>(
 }
 
 /// Each stage that has succeeded, with the latest time that shows it.
-fn stages_passed(run: &Run, placed: &[Placed]) -> Vec<(u8, i64)> {
+fn stages_passed(run: &Run, placed: &[Placed]) -> BTreeMap<u8, i64> {
     let passed = |item: &Placed| {
         let stage = item.classification.stage?.checked_sub(u8::from(item.outcome() != Outcome::Success))?;
         Some((stage, item.earliest()))
     };
-    let mut stages: Vec<_> = run.members.iter().filter_map(|&index| passed(&placed[index])).collect();
-    stages.sort_unstable_by(|one, other| other.cmp(one));
-    stages.dedup_by_key(|(stage, _)| *stage);
+    let mut stages = BTreeMap::new();
+    for (stage, time) in run.members.iter().filter_map(|&index| passed(&placed[index])) {
+        stages.entry(stage).and_modify(|latest: &mut i64| *latest = time.max(*latest)).or_insert(time);
+    }
     stages
 }

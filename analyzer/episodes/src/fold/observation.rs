@@ -24,9 +24,9 @@ pub(super) fn rows<'p, 'a>(
         run.members.iter().chain(&run.excused).for_each(|&index| owners[index] = owners[index].or(Some(episode)));
         discount_echoes(run, placed, &mut occurrences);
     }
-    let mut as_packed: Vec<_> = (0..placed.len()).collect();
-    as_packed.sort_unstable_by_key(|&index| (placed[index].fact.packed_at.segment, index));
-    as_packed.into_iter().map(move |index| {
+    let mut as_packed: Vec<_> = (0..placed.len() as u32).collect();
+    as_packed.sort_unstable_by_key(|&index| (placed[index as usize].fact.packed_at.segment, index));
+    as_packed.into_iter().map(|index| index as usize).map(move |index| {
         let (item, episode) = (&placed[index], owners[index]);
         let pod = objects.pod(item.pod);
         // An attachment's error names no namespace, and would be hidden from the team whose episode it explains.

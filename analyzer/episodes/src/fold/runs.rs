@@ -63,8 +63,8 @@ pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<R
         material!(on_node(Detach, objects.place_of(index))).attachments.push((index, start));
     }
     let (mut runs, mut waits) = (Vec::new(), waits.into_iter());
-    for material in keys.into_values() {
-        let mut own = with_attachments(&material, placed, objects);
+    for mut material in keys.into_values() {
+        let mut own = with_attachments(&mut material, placed, objects);
         if material.key.operation == Attach {
             handover::hand_on(waits.next().unwrap_or_default(), &mut own);
             own.iter_mut()
@@ -208,29 +208,25 @@ pub(super) fn is_awaited(run: &Run, objects: &ObjectIndex) -> bool {
 }
 
 /// Each VolumeAttachment is one attach and at most one detach. Messages that belong to none make runs of their own.
-fn with_attachments<'a>(material: &Material<'a>, placed: &[Placed], objects: &ObjectIndex) -> Vec<Run<'a>> {
-    let Material { key, ref members, ref attachments, .. } = *material;
+fn with_attachments<'a>(material: &mut Material<'a>, placed: &[Placed], objects: &ObjectIndex) -> Vec<Run<'a>> {
+    let Material { key, members: ref mut outside, ref attachments, .. } = *material;
     let mut runs: Vec<_> =
         attachments.iter().map(|&(index, start)| from_attachment(key, index, start, objects)).collect();
     let starts: Vec<_> = runs.iter().map(|run| run.start).collect();
-    let mut outside = Vec::new();
-    for &index in members {
+    outside.retain(|&index| {
         let item = &placed[index];
         let latest =
             starts.partition_point(|&start| start <= item.time + item.provenance.time_error + SECOND).checked_sub(1);
         let existed = |&at: &usize| {
             objects.attachments[attachments[at].0].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE)
         };
-        match latest.filter(existed) {
-            Some(at) => {
-                runs[at].add(index, item);
-                runs[at].start = starts[at];
-            }
-            None => outside.push(index),
-        }
-    }
+        let Some(at) = latest.filter(existed) else { return true };
+        runs[at].add(index, item);
+        runs[at].start = starts[at];
+        false
+    });
     // A try may fail before the attachment is created or deleted, and the next ones go on in it.
-    for earlier in timeline::cut(key, &outside, placed, |run| ending(run, objects)) {
+    for earlier in timeline::cut(key, outside, placed, |run| ending(run, objects)) {
         let next = starts.partition_point(|&start| start < earlier.start);
         match runs
             .get_mut(next)

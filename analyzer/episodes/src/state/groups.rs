@@ -17,6 +17,8 @@ pub(super) type GroupId = u32;
 
 /// Less than this is not worth a file.
 const LEAST_SPILLED_BYTES: usize = 64 * 1024;
+/// Beyond this, a cluster's facts go to disk. Fresh memory costs more than compressing them does.
+const MOST_BYTES: usize = 8 * 1024 * 1024;
 /// A group's part goes to disk once it has this much, so that it can be read back by itself.
 const PART_BYTES: usize = if cfg!(test) { 1024 } else { 1024 * 1024 };
 /// No more of a group than this is read back at once.
@@ -214,6 +216,9 @@ impl Groups {
     }
 
     pub(super) fn spill_overgrown(&mut self) -> Result<()> {
+        if self.bytes_in_memory > MOST_BYTES {
+            self.spill()?;
+        }
         while let Some(id) = self.overgrown.pop() {
             if self.in_memory(id).len() > PART_BYTES {
                 let part = self.take(id);

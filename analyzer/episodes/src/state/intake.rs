@@ -15,6 +15,9 @@ use crate::identity::message::Message;
 use crate::identity::names::{self, Mention};
 use crate::time;
 
+/// Room for a batch from a file, which would otherwise be copied a dozen times as it grows.
+const USUAL_BYTES: usize = 120 * 1024;
+
 /// What one record gives. The ranges are of [`Intake::names`] and [`Intake::packed`].
 pub(super) enum Item {
     /// A source has been heard from.
@@ -50,6 +53,7 @@ impl<'c> Intake<'c> {
         reading: &Reading,
     ) -> Result<Self> {
         let (mut intake, mut arena) = (Self::default(), Arena::new());
+        intake.packed.bytes.reserve(USUAL_BYTES);
         for (cluster, encoded) in records {
             arena.reset();
             let record = Record::decode(encoded)?;
