@@ -45,7 +45,11 @@ impl<'a> Cursor<'a> {
     fn for_each_field(bytes: &'a [u8], mut read: impl FnMut(&mut Self) -> Result) -> Result {
         let mut cursor = Self { number: 0, wire_type: WireType::Varint, rest: bytes };
         while !cursor.rest.is_empty() {
-            (cursor.number, cursor.wire_type) = decode_key(&mut cursor.rest)?;
+            (cursor.number, cursor.wire_type) = match cursor.short_varint() {
+                Some(key @ 8..) => ((key >> 3).into(), WireType::try_from(u64::from(key & 7))?),
+                Some(_) => return Err(Malformed::Framing),
+                None => decode_key(&mut cursor.rest)?,
+            };
             read(&mut cursor)?;
         }
         Ok(())
@@ -53,7 +57,18 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     fn varint(&mut self, wire_type: WireType) -> Result<u64> {
-        if self.wire_type == wire_type { Ok(decode_varint(&mut self.rest)?) } else { Err(Malformed::Type) }
+        if self.wire_type != wire_type {
+            return Err(Malformed::Type);
+        }
+        self.short_varint().map_or_else(|| Ok(decode_varint(&mut self.rest)?), |value| Ok(value.into()))
+    }
+
+    /// Nearly all keys and lengths are one byte, for which a call to prost is slow.
+    #[inline]
+    fn short_varint(&mut self) -> Option<u8> {
+        let (&byte, rest) = self.rest.split_first().filter(|(byte, _)| **byte < 0x80)?;
+        self.rest = rest;
+        Some(byte)
     }
 
     #[inline]

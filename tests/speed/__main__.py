@@ -8,7 +8,7 @@ import fleet
 import logs
 import questions
 
-PARTS = ["log", "paste", "ingest", "history", "questions"]
+PARTS = ["log", "retries", "paste", "ingest", "history", "questions"]
 
 parser = argparse.ArgumentParser(prog="tests/bench speed", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} [default: all]")
@@ -30,6 +30,8 @@ with tempfile.TemporaryDirectory() as scratch:
     if "log" in parts:
         kinds = [(500e6, False), (500e6, True), (5000e6, True)]
         logs.compare(options.log or (logs.generated(folder, int(size * options.scale), real) for size, real in kinds))
+    if "retries" in parts:
+        logs.retries(folder, 2 * int(500_000 * options.scale))
     if "paste" in parts:
         logs.paste(folder)
     if "ingest" in parts:

@@ -1,8 +1,10 @@
 """A kubelet's log, and a single paste, to episodes."""
 
 import itertools
+import sys
 import uuid
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from measure import (
@@ -118,6 +120,29 @@ def compare(logs: Iterable[Path]) -> None:
         for other in others:
             check_equal(str(log), own, other)
         print_row([log.stem, log.stat().st_size // 10**6, own.seconds, grep.seconds, *(it.seconds for it in others), own.mib])
+
+
+def retries(folder: Path, messages: int) -> None:
+    """One pod's tries, each logged as begun and as failed, with a request id of its own."""
+    path, uid = folder / "retries.log", uuid.UUID(int=1)
+    about = f'for volume "pvc-{uid}" (UniqueName: "kubernetes.io/csi/ebs.csi.aws.com^vol-1") pod "db-0" (UID: "{uid}")'
+    with path.open("w") as log:
+        for index in range(messages // 2):
+            time = datetime(2026, 3, 2, tzinfo=UTC) + timedelta(seconds=2 * index)
+            log.write(
+                f"I{time:%m%d %T.%f}     812 reconciler_common.go:224] operationExecutor.MountVolume started {about}\n"
+                f'E{time:%m%d %T.%f}     812 nestedpendingoperations.go:348] Operation for "{{podName: nodeName:}}" failed. '
+                f"No retries permitted until {time:%F %T %z} UTC m=+18.83 (durationBeforeRetry 2m2s). "
+                f"Error: MountVolume.MountDevice failed {about} : rpc error: code = Internal desc = "
+                f"api error RequestLimitExceeded, request id: {uuid.uuid5(uid, str(index))}\n"
+            )
+    report = command([MOUNTWATCH, "report", path], runs=2)
+    rows = ours("sql", "SELECT count(cause) AS tries, count(message) AS rows FROM observations", "--input", path, runs=2)
+    if f"{messages // 2} tries" not in report.output or rows.rows != [{"tries": messages // 2, "rows": messages}]:
+        sys.exit(f"messages were lost: {rows.rows}\n{report.output}")
+    print_header(f"{messages:,} messages about one pod", "s", "MiB")
+    print_row(["A report", report.seconds, report.mib])
+    print_row(["SQL on its observations", rows.seconds, rows.mib])
 
 
 def paste(folder: Path) -> None:

@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempDir};
 use crate::product::{Run, project};
 
 /// Generous, because it only ever delays a failure.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 pub fn tools() -> PathBuf {
     std::env::var_os("MOUNTWATCH_TOOLS").expect("MOUNTWATCH_TOOLS is not set; run tests/run").into()

@@ -113,8 +113,7 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge, fleet_path: Opti
         ));
     }
     if evaluates {
-        // Its state lies scattered among short-lived buffers, so huge pages would hold a sixth more. A sandbox may forbid this.
-        nix::sys::prctl::set_thp_disable(true).ok();
+        crate::evaluate::forgo_huge_pages();
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let owner = format!("{}:{}", host.trim(), address.port());
         let evaluation = leader::Loop {

@@ -152,7 +152,10 @@ impl Ingester {
         std::thread::scope(|scope| {
             let commit = scope.spawn(|| runtime.block_on(self.committer.commit(rows, reached, &offsets)));
             while !self.intake.batch.is_due() && !self.shared.stop.is_cancelled() {
-                self.intake.poll(&offsets);
+                // The end of a backlog need not wait for more.
+                if !self.intake.poll(&offsets) && self.intake.batch.rows.is_sizeable() {
+                    break;
+                }
             }
             commit.join().map_err(|_| anyhow!("a commit crashed"))?
         })
@@ -160,16 +163,18 @@ impl Ingester {
 }
 
 impl Intake {
-    fn poll(&mut self, offsets: &Offsets<Observer>) {
+    /// Says whether anything came.
+    fn poll(&mut self, offsets: &Offsets<Observer>) -> bool {
+        let mut has_taken = false;
         for timeout in [POLL].into_iter().chain([Duration::ZERO; MESSAGES_AT_ONCE]) {
-            match offsets.consumer.poll(timeout) {
-                Some(Ok(message)) => self.take(&message, offsets),
-                _ => break,
-            }
+            let Some(Ok(message)) = offsets.consumer.poll(timeout) else { break };
+            self.take(&message, offsets);
+            has_taken = true;
             if self.batch.rows.is_full() {
                 break;
             }
         }
+        has_taken
     }
 
     fn take(&mut self, message: &BorrowedMessage, offsets: &Offsets<Observer>) {

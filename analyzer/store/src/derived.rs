@@ -177,8 +177,10 @@ impl Derived {
     /// Replaces one cluster's nodes and node plugins.
     pub fn replace_nodes(&mut self, cluster: &str, batches: Batches) -> Result<()> {
         let place = Place::working(&stable_id(&[cluster]));
-        [Table::Nodes, Table::Plugins].into_iter().for_each(|table| self.tables[table as usize].clear(&place));
-        self.write(&place, batches)
+        let writers = self.tables.par_iter_mut().filter(|writer| !Rows::TABLES.contains(&writer.table));
+        writers.try_for_each(|writer| {
+            writer.replace(&place, batches.iter().find(|(table, _)| *table == writer.table).map(|(_, batch)| batch))
+        })
     }
 
     /// `last_rows` are those that its clusters had not settled. The next upload does the rest.

@@ -16,16 +16,18 @@ use mountwatch_episodes::{Arrival, time};
 
 /// Small enough to be compressed while it is still in the processor's cache.
 const PART_BYTES: usize = 512 * 1024;
-const PARTS_AHEAD: usize = 16;
+const PARTS_AHEAD: usize = 8;
 /// Compressed, this is about a full file.
 const FULL_BYTES: usize = 96 * 1024 * 1024;
 
-type Kind = &'static str;
+const KINDS: [&str; 5] = ["event", "log", "object", "rejected", "status"];
+
 type Columns = (StringBuilder, TimestampMicrosecondBuilder, BinaryBuilder);
-type Part = BTreeMap<Kind, Columns>;
+/// In the order of [`KINDS`].
+type Part = [Option<Columns>; KINDS.len()];
 
 /// A file for each kind of record.
-pub struct RecordFiles(pub(super) Vec<(Kind, Encoded)>);
+pub struct RecordFiles(pub(super) Vec<(&'static str, Encoded)>);
 
 pub(super) fn schema() -> SchemaRef {
     Arc::new(Schema::new(vec![
@@ -63,13 +65,13 @@ impl RecordRows {
             }
         }
         let kind = match record.body {
-            Some(Body::Event(_)) => "event",
-            Some(Body::Log(_)) => "log",
-            Some(Body::Object(_)) => "object",
-            Some(Body::Rejected(_)) => "rejected",
-            _ => "status",
+            Some(Body::Event(_)) => 0,
+            Some(Body::Log(_)) => 1,
+            Some(Body::Object(_)) => 2,
+            Some(Body::Rejected(_)) => 3,
+            _ => 4,
         };
-        let (clusters, times, records) = self.part.entry(kind).or_insert_with(|| {
+        let (clusters, times, records) = self.part[kind].get_or_insert_with(|| {
             (StringBuilder::new(), TimestampMicrosecondBuilder::new(), BinaryBuilder::with_capacity(0, PART_BYTES))
         });
         clusters.append_value(cluster);
@@ -106,6 +108,11 @@ impl RecordRows {
         self.bytes >= FULL_BYTES
     }
 
+    /// Whether they are many enough not to make a small file.
+    pub fn is_sizeable(&self) -> bool {
+        self.bytes >= FULL_BYTES / 16
+    }
+
     pub fn finish(self) -> Result<RecordFiles> {
         let Some((parts, thread)) = self.compressor else { return compress([self.part]) };
         parts.send(self.part).ok();
@@ -116,7 +123,8 @@ impl RecordRows {
 
 fn compress(parts: impl IntoIterator<Item = Part>) -> Result<RecordFiles> {
     let mut files = BTreeMap::new();
-    for (kind, (mut clusters, mut times, mut records)) in parts.into_iter().flatten() {
+    for (kind, columns) in parts.into_iter().flat_map(|part| KINDS.into_iter().zip(part)) {
+        let Some((mut clusters, mut times, mut records)) = columns else { continue };
         let columns: [ArrayRef; 3] =
             [Arc::new(clusters.finish()), Arc::new(times.finish().with_timezone("UTC")), Arc::new(records.finish())];
         let file = match files.entry(kind) {

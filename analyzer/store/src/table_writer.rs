@@ -34,10 +34,10 @@ impl Filling {
         self.file.write(batch)
     }
 
-    /// With the prefix of its name, unless it is empty.
-    fn finish(self, place: Place) -> Result<Option<(Encoded, String)>> {
+    /// `None` if it is empty.
+    fn finish(self, place: Place) -> Result<Option<(Encoded, FileName)>> {
         let name = FileName { place, times: self.range.0..=self.range.1 };
-        Ok(self.file.finish()?.map(|file| (file, name.to_string())))
+        Ok(self.file.finish()?.map(|file| (file, name)))
     }
 }
 
@@ -47,7 +47,7 @@ pub(super) struct TableWriter {
     pub(super) files: Vec<Add>,
     filling: BTreeMap<Place, Filling>,
     /// Finished files, until they are known to be in the store.
-    unsent: Vec<(Encoded, String)>,
+    unsent: Vec<(Encoded, FileName)>,
 }
 
 impl TableWriter {
@@ -77,7 +77,18 @@ impl TableWriter {
 
     pub(super) fn clear(&mut self, place: &Place) {
         self.filling.remove(place);
+        self.unsent.retain(|(_, name)| name.place != *place);
         self.files.retain(|file| FileName::of(file).place != *place);
+    }
+
+    /// Makes these the place's only rows. Its file is finished at once, since an open one holds megabytes.
+    pub(super) fn replace(&mut self, place: &Place, batch: Option<&RecordBatch>) -> Result<()> {
+        self.clear(place);
+        let Some(batch) = batch.filter(|it| it.num_rows() > 0) else { return Ok(()) };
+        let mut filling = Filling::new(&self.delta)?;
+        filling.write(self.table, batch)?;
+        self.unsent.extend(filling.finish(place.clone())?);
+        Ok(())
     }
 
     /// Uploads the files that are full, or all.
@@ -86,7 +97,7 @@ impl TableWriter {
         let encoded = done.into_par_iter().map(|(place, filling)| filling.finish(place)).collect::<Result<Vec<_>>>()?;
         self.unsent.extend(encoded.into_iter().flatten());
         let uploads: Vec<_> =
-            self.unsent.iter().map(|(file, name)| self.delta.put(file.clone(), name.clone())).collect();
+            self.unsent.iter().map(|(file, name)| self.delta.put(file.clone(), name.to_string())).collect();
         self.files.extend(futures::future::try_join_all(uploads).await?);
         self.unsent.clear();
         Ok(())
@@ -104,7 +115,7 @@ impl TableWriter {
             self.delta.read(file, &[]).await?.try_for_each(|batch| filling.write(self.table, &kept(batch?)?))?;
         }
         if let Some((file, name)) = filling.finish(FileName::of(&files[0]).place)? {
-            self.files.push(self.delta.put(file, name).await?);
+            self.files.push(self.delta.put(file, name.to_string()).await?);
         }
         self.files.retain(|file| files.iter().all(|old| old.path != file.path));
         Ok(())

@@ -39,23 +39,23 @@ pub(super) fn telling<'p, 'a>(
             it.classification.depth(),
             it.classification.cause() != Some("unknown"),
             !it.is_timeout(),
-            it.time,
+            it.time(),
             it.provenance.source,
         )
     };
-    let last = counted.iter().copied().max_by_key(|it| it.time)?;
+    let last = counted.iter().copied().max_by_key(|it| it.time())?;
     let progress = stages_passed(run, placed);
     let is_passed = |it: &Placed| {
         (run.is_past_failures && it.has_cause())
-            || progress
-                .iter()
-                .any(|(&passed, &time)| it.classification.stage.is_some_and(|stage| stage <= passed) && it.time < time)
+            || progress.iter().any(|(&passed, &time)| {
+                it.classification.stage.is_some_and(|stage| stage <= passed) && it.time() < time
+            })
     };
     let is_superseded = |it: &Placed| {
-        let (age, diagnosis) = (last.earliest() - it.time, it.classification.diagnosis.as_ref());
+        let (age, diagnosis) = (last.earliest() - it.time(), it.classification.diagnosis.as_ref());
         let holder_let_go = || {
-            let holder = handover::holder(run.key, it.time..it.time + 1, true, objects);
-            holder.and_then(|index| objects.attachments[index].gone).is_some_and(|gone| gone.latest() < last.time)
+            let holder = handover::holder(run.key, it.time()..it.time() + 1, true, objects);
+            holder.and_then(|index| objects.attachments[index].gone).is_some_and(|gone| gone.latest() < last.time())
         };
         it.classification.cause() != last.classification.cause()
             && it.has_cause()
@@ -68,7 +68,7 @@ pub(super) fn telling<'p, 'a>(
         Some(End::Success(_)) => Some(last),
         _ => {
             let later_timeout =
-                run.failures(placed).filter(|it| it.is_timeout() && it.time > last.time).max_by_key(rank);
+                run.failures(placed).filter(|it| it.is_timeout() && it.time() > last.time()).max_by_key(rank);
             later_timeout.or(run.end.map(|_| last))
         }
     })

@@ -183,7 +183,7 @@ fn diagnose<'a>(
     } else if let Some(wait) = unanswered(run, placed) {
         infer(DRIVER_UNAVAILABLE, wordings.message(wait.fact)?, episode);
     }
-    let backoffs = failures.iter().filter_map(|it| Some((it.time, it.classification.backoff_micros?)));
+    let backoffs = failures.iter().filter_map(|it| Some((it.time(), it.classification.backoff_micros?)));
     episode.backoff_micros = backoffs.max_by_key(|(time, _)| *time).map(|(_, backoff)| backoff);
     Ok(())
 }
@@ -201,7 +201,7 @@ fn unanswered<'p, 'a>(run: &Run<'a>, placed: &'p [Placed<'a>]) -> Option<&'p Pla
         && run.end.is_none()
         && messages().all(|it| it.classification.stage == Some(1));
     let was_quoted = |it: &Placed| it.classification.is_anonymous && it.provenance.source == Source::Log;
-    messages().next_back().filter(|last| is_silent && (last.time - run.start >= MINUTE || was_quoted(last)))
+    messages().next_back().filter(|last| is_silent && (last.time() - run.start >= MINUTE || was_quoted(last)))
 }
 
 /// How it went.
@@ -212,7 +212,7 @@ fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Epis
         .iter()
         .map(|&index| &placed[index])
         .filter(|it| it.outcome() == Outcome::Failure || run.end.is_none());
-    let last_seen = last_try.map(|it| it.time).fold(run.start, i64::max);
+    let last_seen = last_try.map(|it| it.time()).fold(run.start, i64::max);
     let ended = run.end.map(|end| match end.when() {
         When::At(time) => time.max(run.start),
         When::By(time) => {

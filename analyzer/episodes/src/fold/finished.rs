@@ -82,7 +82,7 @@ fn until(gone: Option<When>) -> i64 {
 }
 
 fn message<'a>(item: &Placed) -> Thing<'a> {
-    Thing::Message(item.time, item.fact.id)
+    Thing::Message(item.time(), item.fact.id)
 }
 
 fn attachment<'a>(index: usize, objects: &ObjectIndex<'a>) -> Thing<'a> {
@@ -119,7 +119,7 @@ fn owner<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex) -> Option<Thing<'a>> {
 /// `episodes` are those of `runs`.
 pub(super) fn by<'a>(
     time: i64,
-    facts: &[&'a Fact<'a>],
+    facts: &'a [Fact<'a>],
     runs: &[Run<'a>],
     episodes: &[Episode],
     placed: &[Placed<'a>],
@@ -179,7 +179,7 @@ fn tie_runs<'a>(
 ) {
     for item in placed {
         ties.tie(message(item), item.pod.map(Thing::Pod));
-        ties.tie(message(item), gone_storage(item.volume, [item.claim[0], item.claim[1]], item.time, objects));
+        ties.tie(message(item), gone_storage(item.volume, [item.claim[0], item.claim[1]], item.time(), objects));
     }
     let by_id: HashMap<_, _> = episodes.iter().enumerate().map(|(index, it)| (&it.id, Thing::Run(index))).collect();
     for (index, (run, episode)) in runs.iter().zip(episodes).enumerate() {
@@ -218,7 +218,7 @@ fn looked_back_to<'a>(time: i64, runs: &[Run<'a>], placed: &[Placed<'a>], object
     }
     things.extend(latest.drain().map(|(_, thing)| thing));
 
-    for item in placed.iter().filter(|it| it.time <= time && exists(it.volume, it.claim, it.time)) {
+    for item in placed.iter().filter(|it| it.time() <= time && exists(it.volume, it.claim, it.time())) {
         // An event's next version counts on from this one.
         things.extend((item.pod.is_none() && item.provenance.source == Source::Event).then(|| message(item)));
         // A message that names no node takes that of the nearest one which does.

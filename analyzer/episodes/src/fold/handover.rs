@@ -68,10 +68,10 @@ pub(super) fn take_waits<'a>(
     let mut waits: Vec<_> = waits.into_iter().flat_map(|wait| until_release(wait, objects)).flatten().collect();
     // The kubelet asks for the volume all the while, and may do so before the controller has said anything.
     material.members.retain(|&index| {
-        let (item, next) = (&placed[index], waits.partition_point(|wait| wait.ends_by() < placed[index].time));
+        let (item, next) = (&placed[index], waits.partition_point(|wait| wait.ends_by() < placed[index].time()));
         let wait = waits
             .get_mut(next)
-            .filter(|wait| (!is_try(item) || is_premature(item.time)) && item.time >= wait.start - MINUTE);
+            .filter(|wait| (!is_try(item) || is_premature(item.time())) && item.time() >= wait.start - MINUTE);
         wait.map(|wait| (wait.members.push(index), wait.add_pod(item.pod))).is_none()
     });
     waits
@@ -94,7 +94,7 @@ fn take_premature(material: &mut Material, placed: &[Placed], objects: &ObjectIn
         let has_own_cause = |item: &Placed| {
             let is_specific = item.classification.depth() == Some(Depth::Specific)
                 && item.classification.cause() != Some(MULTI_ATTACH);
-            span.contains(&item.time) && (is_specific || item.outcome() == Outcome::Success)
+            span.contains(&item.time()) && (is_specific || item.outcome() == Outcome::Success)
         };
         if holder.deleting.is_none_or(|time| time > *start)
             || life.first(|it| it.attached).is_some_and(|it| it.latest() < released)
@@ -118,7 +118,7 @@ fn take_needs(
     let reports = material.members.extract_if(.., |&mut index| placed[index].classification.role == Role::Waits);
     let reported = |index: usize| {
         let item = &placed[index];
-        Need { since: item.since, until: item.earliest(), pod: item.pod, message: Some(index) }
+        Need { since: item.since(), until: item.earliest(), pod: item.pod, message: Some(index) }
     };
     let mut needs: Vec<_> = reports.map(reported).collect();
     needs.extend(premature.iter().map(|span| Need { since: span.start, until: span.start, pod: None, message: None }));
@@ -158,7 +158,7 @@ fn tries(
     let messages = material.members.iter().map(|&index| &placed[index]).filter(|item| is_try(item));
     let messages = messages.chain(material.mounts.iter().map(|&index| &placed[index]));
     let reported =
-        messages.flat_map(|item| [item.since, item.time].map(|time| (time, time - item.provenance.time_error)));
+        messages.flat_map(|item| [item.since(), item.time()].map(|time| (time, time - item.provenance.time_error)));
     let attached = |index: usize| objects.attachments[index].first(|it| it.attached).map(When::latest);
     let recorded = material.attachments.iter().flat_map(|&(index, created)| [Some(created), attached(index)]).flatten();
     let mut tries: Vec<_> = reported.chain(recorded.map(|time| (time, time))).collect();

@@ -37,7 +37,7 @@ pub(crate) struct Folded {
 
 /// A group, cut into runs.
 pub(crate) struct Fold<'a> {
-    facts: &'a [&'a Fact<'a>],
+    facts: &'a [Fact<'a>],
     wordings: &'a dyn Wordings,
     objects: ObjectIndex<'a>,
     placed: Vec<Placed<'a>>,
@@ -48,7 +48,7 @@ impl<'a> Fold<'a> {
     /// `facts` are in order. `spent_ids` are those of episodes whose facts are in an archive. The rows have no
     /// observations.
     pub(crate) fn new(
-        facts: &'a [&'a Fact<'a>],
+        facts: &'a [Fact<'a>],
         wordings: &'a dyn Wordings,
         spent_ids: &[&str],
         context: Context<'a>,

@@ -89,7 +89,7 @@ fn stumbled_until<'a>(own: &[usize], runs: &[Run<'a>], placed: &[Placed<'a>]) ->
         it.provenance.source == Source::Event
             && it.classification.diagnosis.as_ref().is_some_and(|it| it.is_precondition)
     };
-    let (first, last) = (failures().map(|it| it.since).min()?, failures().map(|it| it.time).max()?);
+    let (first, last) = (failures().map(|it| it.since()).min()?, failures().map(|it| it.time()).max()?);
     let tries: u32 = failures().map(|it| it.occurrences).fold(0, u32::saturating_add);
     (failures().all(is_quick) && last - first < MINUTE && tries < EVENT_BURST).then_some(last)
 }

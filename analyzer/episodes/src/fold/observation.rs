@@ -33,7 +33,7 @@ pub(super) fn rows<'p, 'a>(
         let namespace = Some(pod.map_or(item.claim[0], |pod| pod.namespace)).filter(|it| !it.is_empty());
         let row = Observation {
             fact_id: item.fact.id,
-            time: item.time,
+            time: item.time(),
             source: item.provenance.source.word(),
             cluster: objects.context.cluster.into(),
             namespace: namespace.or(episode.map(|it| it.namespace.as_str())).unwrap_or("").into(),

@@ -13,10 +13,9 @@ use crate::identity::names::comparable;
 use crate::time::{MINUTE, SECOND};
 
 pub(super) struct Placed<'a> {
-    pub(super) time: i64,
     pub(super) fact: &'a Fact<'a>,
-    /// The earliest occurrence that this message stands for.
-    pub(super) since: i64,
+    /// No earlier version of its event is known.
+    opens_series: bool,
     pub(super) occurrences: u32,
     place: Rc<Place<'a>>,
 }
@@ -63,6 +62,15 @@ impl<'a> Places<'a> {
 }
 
 impl Placed<'_> {
+    pub(super) fn time(&self) -> i64 {
+        self.fact.time
+    }
+
+    /// The earliest occurrence that this message stands for.
+    pub(super) fn since(&self) -> i64 {
+        if self.opens_series { self.fact.first_time() } else { self.time() }
+    }
+
     pub(super) fn outcome(&self) -> Outcome {
         self.classification.outcome
     }
@@ -88,16 +96,16 @@ impl Placed<'_> {
 
     /// A printed age is cut short, so the message may be older than its time.
     pub(super) fn earliest(&self) -> i64 {
-        self.time - self.provenance.time_error
+        self.time() - self.provenance.time_error
     }
 }
 
 /// `facts` are in time order, and so is the result.
-pub(super) fn place<'a>(facts: &[&'a Fact<'a>], objects: &ObjectIndex<'a>) -> Vec<Placed<'a>> {
+pub(super) fn place<'a>(facts: &'a [Fact<'a>], objects: &ObjectIndex<'a>) -> Vec<Placed<'a>> {
     let (mut placed, mut places) = (Vec::with_capacity(facts.len()), Places::default());
-    placed.extend(facts.iter().filter_map(|&fact| {
+    placed.extend(facts.iter().filter_map(|fact| {
         let place = places.share(fact, resolve(fact, objects)?);
-        Some(Placed { time: fact.time, fact, since: fact.time, occurrences: 1, place })
+        Some(Placed { fact, opens_series: false, occurrences: 1, place })
     }));
     difference_counts(&mut placed);
     placed.retain(|it| it.occurrences > 0);
@@ -152,7 +160,7 @@ fn difference_counts(placed: &mut [Placed]) {
         let mut counted = 0;
         for version in versions {
             version.occurrences = version.fact.count - counted;
-            version.since = if counted == 0 { version.fact.first_time() } else { version.time };
+            version.opens_series = counted == 0;
             counted = version.fact.count;
         }
     }
@@ -168,13 +176,13 @@ fn infer_pods<'a>(placed: &mut [Placed<'a>], places: &mut Places<'a>) {
     }
     let mut reports: HashMap<&str, Vec<(i64, usize)>> = HashMap::default();
     for (it, pod) in placed.iter().filter(|it| is_failed_mount(it)).filter_map(|it| Some((it, it.pod?))) {
-        reports.entry(it.volume).or_default().push((it.time, pod));
+        reports.entry(it.volume).or_default().push((it.time(), pod));
     }
     for it in placed.iter_mut().filter(|it| lacks_pod(it)) {
         let Some(reports) = reports.get(it.volume) else { continue };
         // An event may be sent only every five minutes.
-        let next = reports.get(reports.partition_point(|(time, _)| *time < it.time - 2 * SECOND));
-        let pod = next.filter(|(time, _)| *time <= it.time + 5 * MINUTE).map(|(_, pod)| *pod);
+        let next = reports.get(reports.partition_point(|(time, _)| *time < it.time() - 2 * SECOND));
+        let pod = next.filter(|(time, _)| *time <= it.time() + 5 * MINUTE).map(|(_, pod)| *pod);
         it.place = places.share(it.fact, Place { pod, ..**it });
     }
 }
@@ -190,26 +198,27 @@ fn infer_nodes<'a>(placed: &mut [Placed<'a>], places: &mut Places<'a>, objects: 
     }
     let mut known: HashMap<&str, Vec<Witness>> = HashMap::default();
     for it in placed.iter().filter(|it| needs_node(it) && !it.node.is_empty()) {
-        known.entry(it.volume).or_default().push((it.time, it.node, it.outcome(), it.pod));
+        known.entry(it.volume).or_default().push((it.time(), it.node, it.outcome(), it.pod));
     }
     let nearest = |it: &Placed| {
         let others = known.get(it.volume)?;
-        let after = others.partition_point(|other| other.0 < it.time);
+        let after = others.partition_point(|other| other.0 < it.time());
         let around = &others[after.saturating_sub(4)..others.len().min(after + 4)];
         // Another pod's message says nothing of this pod's node: they may be rivals for the volume.
-        let is_copy =
-            |other: &&Witness| other.3.is_none() && other.2 == it.outcome() && (other.0 - it.time).abs() <= 2 * SECOND;
+        let is_copy = |other: &&Witness| {
+            other.3.is_none() && other.2 == it.outcome() && (other.0 - it.time()).abs() <= 2 * SECOND
+        };
         around
             .iter()
             .filter(|other| it.pod.is_none() || is_copy(other))
-            .min_by_key(|other| (other.0 - it.time).abs())
+            .min_by_key(|other| (other.0 - it.time()).abs())
             .map(|other| other.1)
     };
     let lacking = || placed.iter().filter(|it| needs_node(it) && it.node.is_empty());
     let pods_nodes: HashMap<_, _> = lacking().filter_map(|it| Some((it.pod?, nearest(it)?))).collect();
     let attached_to = |it: &Placed| {
         let attachments =
-            objects.attachments.iter().filter(|life| life.state.volume == it.volume && life.created <= it.time);
+            objects.attachments.iter().filter(|life| life.state.volume == it.volume && life.created <= it.time());
         attachments.map(|life| life.state.node).next_back()
     };
     for it in placed.iter_mut().filter(|it| it.node.is_empty()) {

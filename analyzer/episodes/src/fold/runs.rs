@@ -114,15 +114,15 @@ fn provisioned<'a>(run: &Run<'a>, placed: &[Placed<'a>]) -> Option<End> {
     let mut successes =
         placed.iter().filter(|it| it.operation == Provision && it.ends_episode() && it.claim == run.key.claim);
     let meanwhile = last.earliest() - timeline::ROUNDING..=run.lingers_until(placed);
-    successes.find(|it| meanwhile.contains(&it.time)).map(|it| End::Success(When::By(it.time)))
+    successes.find(|it| meanwhile.contains(&it.time())).map(|it| End::Success(When::By(it.time())))
 }
 
 /// The kubelet forgets a pod's secrets and config maps as the pod ends, or as it restarts itself, and may then
 /// try to refresh their volumes once more.
 fn is_false_alarm(item: &Placed, objects: &ObjectIndex) -> bool {
     let needs_no_mount = |pod: &PodLife| {
-        pod.gone.is_some_and(|gone| gone.latest() <= item.time + MINUTE)
-            || pod.ready.is_some_and(|ready| ready.latest() < item.since)
+        pod.gone.is_some_and(|gone| gone.latest() <= item.time() + MINUTE)
+            || pod.ready.is_some_and(|ready| ready.latest() < item.since())
     };
     item.operation == Mount
         && item.classification.diagnosis.is_some_and(|it| it.is_unregistered)
@@ -216,9 +216,9 @@ fn with_attachments<'a>(material: &mut Material<'a>, placed: &[Placed], objects:
     outside.retain(|&index| {
         let item = &placed[index];
         let latest =
-            starts.partition_point(|&start| start <= item.time + item.provenance.time_error + SECOND).checked_sub(1);
+            starts.partition_point(|&start| start <= item.time() + item.provenance.time_error + SECOND).checked_sub(1);
         let existed = |&at: &usize| {
-            objects.attachments[attachments[at].0].gone.is_none_or(|gone| item.time <= gone.latest() + MINUTE)
+            objects.attachments[attachments[at].0].gone.is_none_or(|gone| item.time() <= gone.latest() + MINUTE)
         };
         let Some(at) = latest.filter(existed) else { return true };
         runs[at].add(index, item);

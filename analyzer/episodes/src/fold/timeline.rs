@@ -110,11 +110,11 @@ impl<'a> Run<'a> {
         self.members.push(index);
         // A symptom's series may have begun while the pod waited for something else.
         if !item.is_timeout() {
-            self.start = self.start.min(item.since);
+            self.start = self.start.min(item.since());
         }
         self.start_is_known |= item.outcome() == Outcome::Progress && item.starts_episode();
         if item.ends_episode() && !matches!(self.end, Some(End::Success(When::At(_)))) {
-            let when = if item.provenance.time_error > 0 { When::By(item.since) } else { When::At(item.since) };
+            let when = if item.provenance.time_error > 0 { When::By(item.since()) } else { When::At(item.since()) };
             (self.end, self.is_end_reported) = (Some(End::Success(when)), true);
         }
         self.add_pod(item.pod);
@@ -146,7 +146,7 @@ impl<'a> Run<'a> {
 
     /// The last time whose facts can bear on it.
     pub(super) fn lingers_until(&self, placed: &[Placed]) -> i64 {
-        let last_seen = self.members.iter().map(|&index| placed[index].time).fold(self.start, i64::max);
+        let last_seen = self.members.iter().map(|&index| placed[index].time()).fold(self.start, i64::max);
         match self.end {
             None if self.is_awaited => i64::MAX,
             end => end.map_or(last_seen, |end| end.when().latest().max(last_seen)) + LINGER,
@@ -184,10 +184,10 @@ pub(super) fn cut<'a>(
             let Some(end) = end else { return false };
             let is_new_try = match item.outcome() {
                 Outcome::Failure => {
-                    item.time > end.when().latest() + slack && item.classification.cause() != Some("not_attached")
+                    item.time() > end.when().latest() + slack && item.classification.cause() != Some("not_attached")
                 }
                 // A mounted volume is set up again now and then, and that is no new episode.
-                _ => key.pod.is_none() && item.time > end.when().latest() + slack + ECHO,
+                _ => key.pod.is_none() && item.time() > end.when().latest() + slack + ECHO,
             };
             if (is_new_try || is_long_over) && item.starts_episode() {
                 run.end = Some(end);
@@ -196,9 +196,10 @@ pub(super) fn cut<'a>(
             false
         };
         if runs.last_mut().map_or(item.starts_episode(), is_over) {
-            let mut run = Run::new(key, item.since);
+            let mut run = Run::new(key, item.since());
             // A component may log a failure just before the line that starts its episode.
-            for earlier in early.drain(..).filter(|&earlier: &usize| placed[earlier].time >= item.since - ROUNDING) {
+            for earlier in early.drain(..).filter(|&earlier: &usize| placed[earlier].time() >= item.since() - ROUNDING)
+            {
                 run.add(earlier, &placed[earlier]);
             }
             run.add(index, item);
@@ -215,7 +216,7 @@ pub(super) fn cut<'a>(
     // An event's series may be older than the run that it now reports on.
     for later in 1..runs.len() {
         if runs[later - 1].end.is_some_and(|end| runs[later].start < end.when().latest()) {
-            runs[later].start = placed[runs[later].members[0]].time;
+            runs[later].start = placed[runs[later].members[0]].time();
         }
     }
     runs

@@ -69,7 +69,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
             let Run { waited_since, start, .. } = runs[*at];
             // By then it has had all of the kubelet's time to itself.
             let fair_from = runs[*at].ends_by().min(start + KUBELET_WAITS) + ROUNDING;
-            waited_since.is_some_and(|since| since <= item.time && item.earliest() <= fair_from)
+            waited_since.is_some_and(|since| since <= item.time() && item.earliest() <= fair_from)
                 && (is_named(at) || may_be_named(at))
         };
         if let Some(at) = own.iter().copied().find(had_to_wait).filter(|_| explained.is_none()) {
@@ -90,7 +90,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
             };
             let at = own.iter().copied().find(waited_for).unwrap_or_else(|| {
                 let key = Key { pod: item.pod, volume, ..Key::of(Operation::Mount) };
-                let mut run = Run { pods: item.pod.into_iter().collect(), ..Run::new(key, item.since) };
+                let mut run = Run { pods: item.pod.into_iter().collect(), ..Run::new(key, item.since()) };
                 run.end = ending(&run, objects);
                 run.is_awaited = is_awaited(&run, objects);
                 runs.push(run);
@@ -104,7 +104,7 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
 
 /// A timeout lists the volumes that are not mounted, so one that it leaves out is.
 fn end_unless_failing_since<'a>(run: &mut Run<'a>, timeout: &Placed, placed: &[Placed<'a>]) {
-    let last_failure = run.failures(placed).map(|it| it.time).fold(run.start, i64::max);
+    let last_failure = run.failures(placed).map(|it| it.time()).fold(run.start, i64::max);
     if last_failure + ROUNDING < timeout.earliest() {
         (run.end, run.is_end_reported) = (Some(End::Success(When::By(timeout.earliest() - 1))), true);
     }

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classification, Role};
 
+#[derive(Clone)]
 pub(crate) struct Fact<'a> {
     pub(crate) time: i64,
     /// Equal for every copy of the same fact.

@@ -34,7 +34,7 @@ pub(crate) struct ObjectIndex<'a> {
 }
 
 impl<'a> ObjectIndex<'a> {
-    pub(crate) fn new(facts: &[&'a Fact<'a>], context: Context<'a>) -> Self {
+    pub(crate) fn new(facts: &'a [Fact<'a>], context: Context<'a>) -> Self {
         macro_rules! lives_of {
             ($kind:literal, $variant:ident) => {
                 prefer_identified(

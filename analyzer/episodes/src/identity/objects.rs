@@ -62,7 +62,7 @@ impl<'a, T> Life<'a, T> {
 
 /// The lives of one kind, oldest first. `facts` are in time order.
 pub(crate) fn lives<'a, T>(
-    facts: &[&'a Fact<'a>],
+    facts: &'a [Fact<'a>],
     kind: &str,
     topology: &Topology,
     state_of: impl Fn(&'a State<'a>) -> Option<&'a T>,

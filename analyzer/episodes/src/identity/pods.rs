@@ -120,14 +120,14 @@ pub(crate) struct Pods<'a> {
 }
 
 impl<'a> Pods<'a> {
-    pub(crate) fn new(facts: &[&'a Fact<'a>], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume<'a>>) -> Self {
+    pub(crate) fn new(facts: &'a [Fact<'a>], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume<'a>>) -> Self {
         let (by_uid, by_name) = Default::default();
         let mut pods = Self { all: Vec::new(), by_uid, by_name, namesakes: context.namesakes, volumes };
         let recorded =
             lives(facts, "Pod", context.topology, |state| if let State::Pod(pod) = state { Some(pod) } else { None });
         let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
         let messages = || {
-            let all = facts.iter().filter_map(|&fact| Some((fact, fact.message()?)));
+            let all = facts.iter().filter_map(|fact| Some((fact, fact.message()?)));
             all.filter(|(_, (classification, _))| classification.subject.names_pod())
         };
         for life in identified {

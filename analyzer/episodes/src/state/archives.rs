@@ -102,7 +102,7 @@ impl Archives {
     pub(super) fn pop(&mut self, bytes: &[u8]) -> Result<Vec<Piece>> {
         let mut pieces: Vec<Piece> = postcard::from_bytes(bytes)?;
         for piece in &mut pieces {
-            piece.mentions = cut::mentions(&Packed::new(piece.packed[..].into(), Vec::new()).unpack()?.facts());
+            piece.mentions = cut::mentions(&Packed::new(piece.packed[..].into(), Vec::new()).unpack()?.facts);
         }
         self.stack.pop();
         self.needed_from = self.needed().and(self.needed_from);

@@ -43,7 +43,7 @@ impl Cluster {
         for id in self.groups.ids() {
             let (packed, newest) = (self.groups.packed(id)?, self.groups.newest(id));
             let (group, is_quiet) = (packed.unpack()?, newest <= time && !self.working.contains_key(&id));
-            let (facts, is_uncut) = (group.facts(), self.groups.is_uncut(id));
+            let (facts, is_uncut) = (&group.facts, self.groups.is_uncut(id));
             let (successor, names) = if is_uncut && facts.first().is_some_and(|oldest| oldest.time <= time) {
                 let order = Order { time, archive, anchor: hash_of((archive, id, "anchor")), forgotten_before };
                 let split = cut::split(&group, order, self.context())?;
@@ -54,7 +54,7 @@ impl Cluster {
                 }
                 (groups.push(newest, !is_quiet, &split.kept)?, split.names)
             } else {
-                (groups.push_from(&self.groups, id, is_uncut)?, Names::of(&facts, &group.cuts))
+                (groups.push_from(&self.groups, id, is_uncut)?, Names::of(facts, &group.cuts))
             };
             successors.insert(id, successor);
             in_use.extend(names.mentions.into_iter().flat_map(Mention::names));

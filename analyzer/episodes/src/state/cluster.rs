@@ -204,12 +204,11 @@ impl Cluster {
     pub(super) fn refold(&self, id: GroupId, settled: &mut Rows) -> Result<Refolded> {
         let packed = self.groups.packed(id)?;
         let group = packed.unpack()?;
-        let facts = group.facts();
-        let (fold, mut folded) = Fold::new(&facts, &packed, &group.spent_ids(), self.context())?;
+        let (fold, mut folded) = Fold::new(&group.facts, &packed, &group.spent_ids(), self.context())?;
         folded.rows.observations = fold.observations(&folded.rows.episodes).collect::<Result<_>>()?;
         let cuts = group.cuts.iter().filter(|cut| self.archives.has(cut.archive));
         if let Some(cut) =
-            cuts.filter(|cut| !cut.holds_for(&facts, &folded.rows, self.context())).min_by_key(|it| it.archive)
+            cuts.filter(|cut| !cut.holds_for(&group.facts, &folded.rows, self.context())).min_by_key(|it| it.archive)
         {
             return Ok(Refolded::Needs(cut.archive));
         }

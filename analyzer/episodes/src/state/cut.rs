@@ -61,13 +61,13 @@ pub(super) struct Names {
 }
 
 impl Names {
-    pub(super) fn of(facts: &[&Fact], cuts: &[Cut]) -> Self {
+    pub(super) fn of(facts: &[Fact], cuts: &[Cut]) -> Self {
         Self { mentions: mentions(facts), anchors: cuts.iter().map(|cut| cut.anchor).collect() }
     }
 }
 
 impl Cut {
-    pub(super) fn holds_for(&self, facts: &[&Fact], rows: &Rows, context: Context) -> bool {
+    pub(super) fn holds_for(&self, facts: &[Fact], rows: &Rows, context: Context) -> bool {
         self.digest == digest(self.until, facts, rows, context)
     }
 }
@@ -79,7 +79,7 @@ fn version(object: &Object) -> u64 {
     hash_of((namespace, name, uid, resource_version, created_micros, deleting_micros, deleted, state))
 }
 
-fn digest(until: i64, facts: &[&Fact], rows: &Rows, context: Context) -> u64 {
+fn digest(until: i64, facts: &[Fact], rows: &Rows, context: Context) -> u64 {
     let mut past: HashSet<_> = rows.identities().filter(|row| row.time < until).map(|row| row.hash as u64).collect();
     let (mut last_seen, mut versions) = (HashMap::default(), HashSet::default());
     for fact in facts {
@@ -110,7 +110,7 @@ fn digest(until: i64, facts: &[&Fact], rows: &Rows, context: Context) -> u64 {
 }
 
 /// An object that exists is sent again every day. Only the first and the last copy of a version say anything.
-fn without_resends<'f, 'a>(facts: &[&'f Fact<'a>]) -> Vec<&'f Fact<'a>> {
+fn without_resends<'a>(facts: &[Fact<'a>]) -> Vec<Fact<'a>> {
     let versions: Vec<_> =
         facts.iter().map(|fact| fact.object().filter(|it| !it.uid.is_empty()).map(version)).collect();
     let mut spans = HashMap::default();
@@ -118,10 +118,10 @@ fn without_resends<'f, 'a>(facts: &[&'f Fact<'a>]) -> Vec<&'f Fact<'a>> {
         spans.entry(version).or_insert([fact.time; 2])[1] = fact.time;
     }
     let needed = facts.iter().zip(&versions).filter(|(fact, it)| it.is_none() || spans[it].contains(&fact.time));
-    needed.map(|(fact, _)| *fact).collect()
+    needed.map(|(fact, _)| fact.clone()).collect()
 }
 
-pub(super) fn mentions(facts: &[&Fact]) -> Vec<Mention> {
+pub(super) fn mentions(facts: &[Fact]) -> Vec<Mention> {
     let mut mentions = Vec::new();
     facts.iter().for_each(|fact| names::of_fact(fact, &mut mentions));
     mentions.sort_unstable();
@@ -129,7 +129,7 @@ pub(super) fn mentions(facts: &[&Fact]) -> Vec<Mention> {
     mentions
 }
 
-fn pack(group: &Unpacked, facts: &[&Fact], settled: &HashSet<RowId>, cuts: &[Cut]) -> Result<Packer> {
+fn pack(group: &Unpacked, facts: &[Fact], settled: &HashSet<RowId>, cuts: &[Cut]) -> Result<Packer> {
     let mut packer = Packer::default();
     group.packed.copy(facts, &mut packer.bytes)?;
     packer.settled(settled)?;
@@ -140,7 +140,7 @@ fn pack(group: &Unpacked, facts: &[&Fact], settled: &HashSet<RowId>, cuts: &[Cut
 /// With rows that are only fit to be compared.
 fn fold<'a>(
     group: &'a Unpacked,
-    facts: &'a [&'a Fact],
+    facts: &'a [Fact],
     spent_ids: &[&str],
     context: Context<'a>,
 ) -> Result<(Fold<'a>, Folded)> {
@@ -152,7 +152,7 @@ fn fold<'a>(
 /// The group without what its open episodes had heard by `time`, but for the message that began each. `None` if
 /// there is no such thing. Nothing else bounds a fault that nobody mends.
 pub(super) fn without_old_retries(group: &Unpacked, time: i64, context: Context) -> Result<Option<Vec<u8>>> {
-    let mut facts = group.facts();
+    let mut facts = group.facts.clone();
     let rows = fold(group, &facts, &group.spent_ids(), context)?.1.rows;
     let (mut old, mut begun) = (HashSet::default(), HashSet::default());
     let open: HashSet<_> = rows.episodes.iter().filter(|it| it.is_alive()).map(|it| &it.id).collect();
@@ -176,14 +176,14 @@ pub(super) struct Order {
 
 /// Archives what was finished by the order's time. The group's rows must be current.
 pub(super) fn split(group: &Unpacked, order: Order, context: Context) -> Result<Split> {
-    let (facts, spent_ids) = (without_resends(&group.facts()), group.spent_ids());
+    let (facts, spent_ids) = (without_resends(&group.facts), group.spent_ids());
     let ((whole_fold, whole), mut time) = (fold(group, &facts, &spent_ids, context)?, order.time);
     for _ in 0..TRIES {
         let moves_on =
             |it: &Finished| it.facts.contains(&true) && group.cuts.iter().all(|cut| cut.until <= it.by + MARGIN);
         let Some(finished) = whole_fold.finished_by(time, &whole.rows.episodes).filter(moves_on) else { break };
         let side = |goes: bool| -> Vec<_> {
-            facts.iter().zip(&finished.facts).filter(|(_, it)| **it == goes).map(|(fact, _)| *fact).collect()
+            facts.iter().zip(&finished.facts).filter(|(_, it)| **it == goes).map(|(fact, _)| fact.clone()).collect()
         };
         let (stay, go, until) = (side(false), side(true), finished.by + MARGIN);
         let earlier =

@@ -31,8 +31,7 @@ impl<T> Outlet<'_, T> {
     fn fold(&mut self, cluster: &Cluster, id: GroupId, part: Part, wants_observations: bool) -> Result<()> {
         let packed = cluster.groups.packed_with(id, part)?;
         let group = packed.unpack()?;
-        let facts = group.facts();
-        let (fold, folded) = Fold::new(&facts, &packed, &[], cluster.context())?;
+        let (fold, folded) = Fold::new(&group.facts, &packed, &[], cluster.context())?;
         if wants_observations {
             for observation in fold.observations(&folded.rows.episodes) {
                 self.rows.observations.push(observation?);

@@ -32,19 +32,15 @@ pub(super) struct Packed<'a> {
 
 pub(super) struct Unpacked<'a> {
     pub(super) packed: &'a Packed<'a>,
-    facts: Vec<Fact<'a>>,
+    /// Oldest first, and each once.
+    pub(super) facts: Vec<Fact<'a>>,
     /// The rows that stand as settled.
     pub(super) settled: HashSet<RowId>,
     /// The latest cut, or one for each of the groups that have joined since.
     pub(super) cuts: Vec<Cut>,
 }
 
-impl<'a> Unpacked<'a> {
-    /// Oldest first, and each once.
-    pub(super) fn facts(&self) -> Vec<&Fact<'a>> {
-        self.facts.iter().collect()
-    }
-
+impl Unpacked<'_> {
     pub(super) fn spent_ids(&self) -> Vec<&str> {
         self.cuts.iter().flat_map(|cut| &cut.spent_ids).map(|(id, _)| id.as_str()).collect()
     }
@@ -88,8 +84,8 @@ impl<'a> Packed<'a> {
     }
 
     /// Appends these of its facts to `bytes`.
-    pub(super) fn copy(&self, facts: &[&Fact], bytes: &mut Vec<u8>) -> Result<()> {
-        let mut facts = facts.to_vec();
+    pub(super) fn copy(&self, facts: &[Fact], bytes: &mut Vec<u8>) -> Result<()> {
+        let mut facts: Vec<_> = facts.iter().collect();
         facts.sort_by_key(|fact| fact.packed_at.segment);
         facts.iter().try_for_each(|fact| self.with_entry(fact, |_, entry| bytes.extend_from_slice(entry)))
     }

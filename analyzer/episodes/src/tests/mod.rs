@@ -5,6 +5,7 @@ mod handovers;
 mod properties;
 mod tenant;
 mod tenants;
+mod views;
 
 use std::sync::{Arc, LazyLock};
 
@@ -239,6 +240,37 @@ fn a_line_that_names_nothing_counts_once_with_and_without_its_header() {
     let rows = rows_after(&[&copies]);
     assert_eq!(rows.iter().filter(|row| row.table == Table::Observations).count(), 1);
     assert_eq!(rows, rows_after(&[&copies[1..], &copies[..1]]));
+}
+
+#[test]
+fn a_group_that_is_too_large_for_memory_keeps_each_messages_words() {
+    let words =
+        |nth: i64| format!(r#"MountVolume.SetUp failed for volume "data" pod "web-0" : access denied, request {nth}"#);
+    let mut fold_state = FoldState::new(RULES.clone(), None);
+    // Out of order, so that neighbours in time lie in different segments.
+    (0..3000).map(|it| it * 7 % 3000).for_each(|nth| add(&fold_state, &[log(nth * SECOND, "a.go:1", &words(nth))]));
+    let (mut rows, parts) = (Rows::default(), fold_state.finish(|rows| Ok(std::mem::take(rows))).unwrap());
+    assert!(parts.len() > 2, "the rows were handed on all at once");
+    parts.into_iter().for_each(|part| rows.append(part));
+    let [episode] = &rows.episodes[..] else { panic!("{:?}", rows.episodes) };
+    assert_eq!((episode.failures, &episode.message), (3000, &words(2999)));
+    assert_eq!(episode.evidence, "access denied, request 2999");
+    rows.observations.sort_by_key(|it| it.time);
+    assert!(rows.observations.into_iter().map(|it| it.quoted.message).eq((0..3000).map(words)));
+}
+
+#[test]
+fn a_silent_provisioner_is_quoted_though_observations_are_skipped() {
+    let waiting = "Waiting for a volume to be created either by the external provisioner 'disk.csi.example' or manually by the system administrator.";
+    let mut record = event(0, 0, "a", 9, waiting);
+    let Some(Body::Event(event)) = &mut record.body else { panic!() };
+    (event.reason, event.first_time_micros) = ("ExternalProvisioning".into(), START - 2 * MINUTE);
+    event.object.as_mut().unwrap().kind = "PersistentVolumeClaim".into();
+    let mut fold_state = FoldState::new(RULES.clone(), None);
+    fold_state.skip_observations();
+    add(&fold_state, &[record]);
+    let quoted = fold_state.finish(|rows| Ok((rows.episodes[0].cause.clone(), rows.episodes[0].message.clone())));
+    assert_eq!(quoted.unwrap(), [("driver_unavailable".into(), waiting.into())]);
 }
 
 /// The identities of all rows, after folding whenever a batch has been added.

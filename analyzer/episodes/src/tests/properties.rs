@@ -67,6 +67,25 @@ proptest! {
         let batches: Vec<_> = shuffled.chunks(batch).collect();
         prop_assert_eq!(rows_after(&batches), rows_after(&[&records]));
     }
+
+    #[test]
+    fn a_last_fold_gives_the_evaluators_rows_with_or_without_observations(records in prop::collection::vec(any_record(20 * MINUTE), 1..60)) {
+        let mut rows = rows_after(&[&records]);
+        prop_assert_eq!(&last_rows(&records, true), &rows);
+        rows.retain(|row| row.table != Table::Observations);
+        prop_assert_eq!(last_rows(&records, false), rows);
+    }
+}
+
+fn last_rows(records: &[Record], wants_observations: bool) -> Vec<RowId> {
+    let mut state = FoldState::new(RULES.clone(), None);
+    if !wants_observations {
+        state.skip_observations();
+    }
+    records.chunks(3).for_each(|batch| add(&state, batch));
+    let mut rows = state.finish(|rows| Ok(rows.identities().collect::<Vec<_>>())).unwrap().concat();
+    rows.sort_unstable();
+    rows
 }
 
 /// A pod that takes the place of one that waits for the same volume on the same node goes on with that wait.

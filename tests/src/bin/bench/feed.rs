@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mountwatch_proto::{Envelope, Record};
 use mountwatch_tests::product::{mountwatch, text_of};
-use mountwatch_tests::services::{Kafka, Process, eventually, free_ports, metric};
+use mountwatch_tests::services::{Kafka, PATIENCE, Process, free_ports, metric};
 use mountwatch_tests::sim::{Fleet, Sent, cluster_name, healthy};
 use prost::Message;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
@@ -103,13 +103,15 @@ impl Server {
         metric(self.port, &format!("mountwatch_{name}"))
     }
 
-    /// Waits for as long as the count keeps rising.
+    /// Waits for as long as the count keeps rising. It looks often, because the wait is timed.
     pub(crate) fn await_ingested(&self, records: u64) {
-        let mut known = 0.0;
+        let (mut known, mut rose_at) = (0.0, Instant::now());
         while known < records as f64 {
-            known = eventually("more is ingested", || {
-                self.metric("ingest_records_total").filter(|&it| it > known).ok_or(())
-            });
+            std::thread::sleep(Duration::from_millis(50));
+            match self.metric("ingest_records_total").filter(|&it| it > known) {
+                Some(count) => (known, rose_at) = (count, Instant::now()),
+                None => assert!(rose_at.elapsed() < PATIENCE, "no more is ingested: {}", self.process.log()),
+            }
         }
     }
 }

@@ -55,8 +55,7 @@ pub(crate) fn views(nodes: usize, days: f64) {
         epoch: jiff::Timestamp::now().as_second() - (hours * HOUR) as i64 - 3600,
         ..fleet(nodes, hours)
     };
-    let (mut feed, ingester) =
-        (Feed::new(&kafka, fleet.clusters, 6.0 * HOUR, "/dev/null".as_ref()), Server::ingester(&kafka, &store));
+    let (mut feed, ingester) = (Feed::new(&kafka, fleet.clusters, 6.0 * HOUR, None), Server::ingester(&kafka, &store));
     let mut caught_up_at = 0.0;
     let fold = |feed: &mut Feed| {
         feed.flush();
