@@ -93,7 +93,6 @@ impl Input {
                     .unwrap_or_else(|| "default".to_owned());
                 let listed = if self.live { list_cluster(&mut notes).await? } else { EncodedRecords::default() };
                 let at = at.or(self.live.then(time::now));
-                evaluate::forgo_huge_pages();
                 let (mut fold, rules) = (Fold::new(knowledge.rules.clone(), at), knowledge.rules.clone());
                 rayon::spawn(move || rules.compile());
                 if statement.is_some_and(|sql| !knowledge.library.may_read_observations(sql)) {

@@ -136,6 +136,8 @@ impl KnowledgeArgs {
 
 /// Runs the command line.
 pub fn main() -> ExitCode {
+    // What lasts lies scattered among short-lived buffers, so huge pages would hold a sixth more. A sandbox may forbid this.
+    nix::sys::prctl::set_thp_disable(true).ok();
     choose_crypto_provider();
     if std::env::args_os().nth(1).is_some_and(|it| it == worker::ARGUMENT) {
         return exit_code(worker::main().map(|()| ExitCode::SUCCESS));

@@ -113,7 +113,6 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge, fleet_path: Opti
         ));
     }
     if evaluates {
-        crate::evaluate::forgo_huge_pages();
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let owner = format!("{}:{}", host.trim(), address.port());
         let evaluation = leader::Loop {

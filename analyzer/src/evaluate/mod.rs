@@ -38,8 +38,3 @@ pub(crate) fn default_time(coverage: &Coverage) -> i64 {
 pub(crate) fn stored_time(coverage: &Coverage) -> i64 {
     default_time(coverage).min(time::now())
 }
-
-/// A fold's state lies scattered among short-lived buffers, so huge pages would hold a sixth more. A sandbox may forbid this.
-pub(crate) fn forgo_huge_pages() {
-    nix::sys::prctl::set_thp_disable(true).ok();
-}

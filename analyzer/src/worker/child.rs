@@ -63,7 +63,7 @@ fn confine(memory_bytes: u64) -> Result<()> {
     }
     // When memory runs short, the server comes first. A sandbox may forbid this.
     std::fs::write("/proc/self/oom_score_adj", "1000").ok();
-    // An evaluator does without huge pages, which its children inherit. They make a query faster.
+    // The rest of the program does without huge pages. They make a query faster.
     nix::sys::prctl::set_thp_disable(false).ok();
     Ok(())
 }
