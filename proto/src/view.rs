@@ -142,6 +142,7 @@ macro_rules! message {
                 Ok(message)
             }
 
+            #[allow(clippy::manual_range_patterns)]
             fn merge_all(&mut self, bytes: &'a [u8]) -> Result {
                 Cursor::for_each_field(bytes, |cursor| match cursor.number {
                     $($number => self.$field.merge(cursor),)*

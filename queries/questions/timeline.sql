@@ -23,7 +23,6 @@ FROM (
       SELECT id, claim FROM own WHERE claim = regexp_replace($name, '^[a-z0-9-]+/', '')
     )
   ) e
-  -- Compared with the constant, pod and volume would be read for every row rather than for those that join.
   -- Against e.name, the volume is read only for the rows that join.
   JOIN said o ON o.episode = e.id AND (o.volume IS DISTINCT FROM e.name)
   WHERE o.pod IS DISTINCT FROM regexp_replace($name, '^[a-z0-9-]+/', '')

@@ -6,7 +6,8 @@ use std::os::unix::fs::FileExt;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-const FLUSH_BYTES: usize = 1024 * 1024;
+/// Until there is this much, no file is needed.
+const FLUSH_BYTES: usize = 2 * 1024 * 1024;
 
 /// Where some bytes lie. Packed, because there is one for every group.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -30,24 +31,20 @@ pub struct Spill {
 }
 
 impl Spill {
-    /// Keeps what `fill` appends. The chunk can be read after the next [`Self::finish`].
+    /// Keeps what `fill` appends. It stays in memory until a flush succeeds.
     pub(crate) fn write(&mut self, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Chunk> {
-        if self.buffer.len() > FLUSH_BYTES {
-            self.flush()?;
-        }
         let start = self.buffer.len();
         fill(&mut self.buffer)?;
         Ok(Chunk { offset: self.written + start as u64, length: (self.buffer.len() - start).try_into()? })
     }
 
-    fn flush(&mut self) -> Result<()> {
-        let mut buffer = std::mem::take(&mut self.buffer);
-        if !buffer.is_empty() {
-            self.write_now(&buffer)?;
-        }
-        buffer.clear();
-        self.buffer = buffer;
-        Ok(())
+    pub(crate) fn flush_if_large(&mut self) -> Result<()> {
+        if self.buffer.len() > FLUSH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        let buffer = std::mem::take(&mut self.buffer);
+        if buffer.is_empty() { Ok(()) } else { self.write_now(&buffer).map(drop).inspect_err(|_| self.buffer = buffer) }
     }
 
     /// For one that is not written to in any other way.
@@ -65,14 +62,31 @@ impl Spill {
         Ok(chunk)
     }
 
-    /// Flushes, and frees the buffer of one that will rest for a while.
-    pub(crate) fn finish(&mut self) -> Result<()> {
-        self.flush().map(|()| self.buffer = Vec::new())
-    }
-
     pub fn read(&self, chunk: Chunk) -> Result<Vec<u8>> {
+        if let Some(start) = chunk.offset.checked_sub(self.written) {
+            return Ok(self.buffer[start as usize..][..chunk.length as usize].to_vec());
+        }
         let mut bytes = vec![0; chunk.length as usize];
         self.file.as_ref().context("nothing was spilled")?.read_exact_at(&mut bytes, chunk.offset)?;
         Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_failed_flush_loses_nothing() {
+        let mut spill = Spill { file: File::open("/dev/null").ok(), ..Spill::default() };
+        let first = spill.write(|bytes| Ok(bytes.write_all(b"first")?)).unwrap();
+        assert!(spill.flush().is_err());
+        assert_eq!(spill.read(first).unwrap(), b"first");
+        spill.file = None;
+        let second = spill.write(|bytes| Ok(bytes.write_all(b"second")?)).unwrap();
+        spill.flush().unwrap();
+        assert_eq!([first, second].map(|chunk| spill.read(chunk).unwrap()), [&b"first"[..], b"second"]);
     }
 }

@@ -13,6 +13,8 @@ use super::{Pace, quoted};
 
 static QUERIES: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../queries");
 
+const MADE_OF_DETECTORS: [&str; 3] = ["findings", "incidents", "stored_incidents"];
+
 /// A file's leading comment describes it, and may hold `-- key: value` directives.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Query {
@@ -106,7 +108,7 @@ impl Library {
                 }
             }
         }
-        for view in ["findings", "incidents", "stored_incidents"] {
+        for view in MADE_OF_DETECTORS {
             if let Some((name, _)) =
                 library.detectors.iter().find(|(_, query)| query.is_users && reads_table(&query.sql, view))
             {
@@ -170,6 +172,14 @@ impl Library {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn no_built_in_detector_reads_what_detectors_make() {
+        let library = super::Library::load(None, &[]).unwrap();
+        for (name, query) in &library.detectors {
+            assert!(!super::MADE_OF_DETECTORS.iter().any(|view| super::reads_table(&query.sql, view)), "{name}");
+        }
+    }
+
     #[test]
     fn observations_are_found_behind_views_and_detectors() {
         let library = super::Library::load(None, &[]).unwrap();

@@ -20,10 +20,19 @@ const PARTS_AHEAD: usize = 8;
 /// Compressed, this is about a full file.
 const FULL_BYTES: usize = 96 * 1024 * 1024;
 
+enum Kind {
+    Event,
+    Log,
+    Object,
+    Rejected,
+    Status,
+}
+
+/// Their partitions' names.
 const KINDS: [&str; 5] = ["event", "log", "object", "rejected", "status"];
 
 type Columns = (StringBuilder, TimestampMicrosecondBuilder, BinaryBuilder);
-/// In the order of [`KINDS`].
+/// By [`Kind`].
 type Part = [Option<Columns>; KINDS.len()];
 
 /// A file for each kind of record.
@@ -65,13 +74,13 @@ impl RecordRows {
             }
         }
         let kind = match record.body {
-            Some(Body::Event(_)) => 0,
-            Some(Body::Log(_)) => 1,
-            Some(Body::Object(_)) => 2,
-            Some(Body::Rejected(_)) => 3,
-            _ => 4,
+            Some(Body::Event(_)) => Kind::Event,
+            Some(Body::Log(_)) => Kind::Log,
+            Some(Body::Object(_)) => Kind::Object,
+            Some(Body::Rejected(_)) => Kind::Rejected,
+            _ => Kind::Status,
         };
-        let (clusters, times, records) = self.part[kind].get_or_insert_with(|| {
+        let (clusters, times, records) = self.part[kind as usize].get_or_insert_with(|| {
             (StringBuilder::new(), TimestampMicrosecondBuilder::new(), BinaryBuilder::with_capacity(0, PART_BYTES))
         });
         clusters.append_value(cluster);

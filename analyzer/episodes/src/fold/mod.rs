@@ -68,13 +68,18 @@ impl<'a> Fold<'a> {
 
     /// Each is made only when it is asked for. `episodes` are its own, here and below.
     pub(crate) fn observations(&self, episodes: &[Episode]) -> impl Iterator<Item = Result<Observation>> {
-        let rows = observation::rows(&self.runs, episodes, &self.placed, &self.objects);
+        let mut as_packed: Vec<_> = (0..self.placed.len() as u32).collect();
+        as_packed.sort_unstable_by_key(|&index| (self.placed[index as usize].fact.packed_at.segment, index));
+        let order = as_packed.into_iter().map(|index| index as usize);
+        let rows = observation::rows(&self.runs, episodes, &self.placed, &self.objects, order);
         rows.map(|(row, item)| Ok(Observation { quoted: observation::quoted(item, self.wordings)?, ..row }))
     }
 
-    /// Enough to recognise the rows by.
+    /// Oldest first, with enough to recognise them by.
     pub(crate) fn bare_observations(&self, episodes: &[Episode]) -> Vec<Observation> {
-        observation::rows(&self.runs, episodes, &self.placed, &self.objects).map(|(row, _)| row).collect()
+        observation::rows(&self.runs, episodes, &self.placed, &self.objects, 0..self.placed.len())
+            .map(|(row, _)| row)
+            .collect()
     }
 
     /// The facts that were finished with by this time.

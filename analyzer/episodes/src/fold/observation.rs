@@ -11,12 +11,14 @@ use crate::identity::fact::Wordings;
 use crate::identity::index::ObjectIndex;
 use crate::rows::{Episode, Observation, Quoted};
 
-/// Each lacks what it quotes, and comes with its message. `episodes` are those of `runs`.
+/// Each lacks what it quotes, and comes with its message. `episodes` are those of `runs`, and `order` has the
+/// indexes of `placed`.
 pub(super) fn rows<'p, 'a>(
     runs: &[Run],
     episodes: &[Episode],
     placed: &'p [Placed<'a>],
     objects: &ObjectIndex,
+    order: impl Iterator<Item = usize>,
 ) -> impl Iterator<Item = (Observation, &'p Placed<'a>)> {
     let mut owners: Vec<Option<&Episode>> = vec![None; placed.len()];
     let mut occurrences: Vec<_> = placed.iter().map(|item| item.occurrences).collect();
@@ -24,9 +26,7 @@ pub(super) fn rows<'p, 'a>(
         run.members.iter().chain(&run.excused).for_each(|&index| owners[index] = owners[index].or(Some(episode)));
         discount_echoes(run, placed, &mut occurrences);
     }
-    let mut as_packed: Vec<_> = (0..placed.len() as u32).collect();
-    as_packed.sort_unstable_by_key(|&index| (placed[index as usize].fact.packed_at.segment, index));
-    as_packed.into_iter().map(|index| index as usize).map(move |index| {
+    order.map(move |index| {
         let (item, episode) = (&placed[index], owners[index]);
         let pod = objects.pod(item.pod);
         // An attachment's error names no namespace, and would be hidden from the team whose episode it explains.

@@ -41,7 +41,7 @@ impl Cluster {
         let (mut pieces, mut in_use, mut nodes) = (Vec::<Piece>::new(), HashSet::default(), HashMap::default());
         let mut anchors = Vec::new();
         for id in self.groups.ids() {
-            let (packed, newest) = (self.groups.packed(id)?, self.groups.newest(id));
+            let (packed, newest) = (self.groups.parts.packed(id)?, self.groups.newest(id));
             let (group, is_quiet) = (packed.unpack()?, newest <= time && !self.working.contains_key(&id));
             let (facts, is_uncut) = (&group.facts, self.groups.is_uncut(id));
             let (successor, names) = if is_uncut && facts.first().is_some_and(|oldest| oldest.time <= time) {
@@ -52,15 +52,20 @@ impl Cluster {
                 if split.kept.is_empty() {
                     continue;
                 }
-                (groups.push(newest, !is_quiet, &split.kept)?, split.names)
+                let successor = groups.push(newest, !is_quiet);
+                groups.parts.append(successor, &split.kept);
+                groups.parts.spill_if_large()?;
+                (successor, split.names)
             } else {
-                (groups.push_from(&self.groups, id, is_uncut)?, Names::of(facts, &group.cuts))
+                let successor = groups.push(newest, is_uncut);
+                groups.parts.copy(successor, &self.groups.parts, id)?;
+                (successor, Names::of(facts, &group.cuts))
             };
             successors.insert(id, successor);
             in_use.extend(names.mentions.into_iter().flat_map(Mention::names));
             anchors.extend(names.anchors.into_iter().map(|anchor| (anchor, successor)));
         }
-        groups.flush()?;
+        groups.parts.flush()?;
         let successor = |id: &GroupId| successors.get(id).copied();
         groups.inherit_names(std::mem::take(&mut self.groups), |name, id| {
             successor(&id).filter(|_| in_use.contains(&name))
@@ -105,9 +110,9 @@ impl Cluster {
             // A cluster whose time stands still would lose what it is being sent again.
             let time = time.min(self.watermark - DAY);
             for &id in self.working.keys() {
-                let fewer = cut::without_old_retries(&self.groups.packed(id)?.unpack()?, time, self.context())?;
+                let fewer = cut::without_old_retries(&self.groups.parts.packed(id)?.unpack()?, time, self.context())?;
                 if let Some(packed) = fewer {
-                    self.groups.replace(id, &packed);
+                    self.groups.parts.replace(id, &packed);
                     self.dirty.push(id);
                 }
             }

@@ -202,7 +202,7 @@ impl Cluster {
 
     /// Folds a group, and adds its newly settled rows to `settled`.
     pub(super) fn refold(&self, id: GroupId, settled: &mut Rows) -> Result<Refolded> {
-        let packed = self.groups.packed(id)?;
+        let packed = self.groups.parts.packed(id)?;
         let group = packed.unpack()?;
         let (fold, mut folded) = Fold::new(&group.facts, &packed, &group.spent_ids(), self.context())?;
         folded.rows.observations = fold.observations(&folded.rows.episodes).collect::<Result<_>>()?;

@@ -5,7 +5,8 @@ use rayon::prelude::*;
 
 use super::FoldState;
 use super::cluster::Cluster;
-use super::groups::{GroupId, Part};
+use super::groups::GroupId;
+use super::parts::Part;
 use crate::fold::Fold;
 use crate::rows::Rows;
 
@@ -29,7 +30,7 @@ impl<T> Outlet<'_, T> {
     }
 
     fn fold(&mut self, cluster: &Cluster, id: GroupId, part: Part, wants_observations: bool) -> Result<()> {
-        let packed = cluster.groups.packed_with(id, part)?;
+        let packed = cluster.groups.parts.packed_with(id, part)?;
         let group = packed.unpack()?;
         let (fold, folded) = Fold::new(&group.facts, &packed, &[], cluster.context())?;
         if wants_observations {
@@ -50,8 +51,9 @@ impl FoldState {
         let (at, wants_observations) = (self.reading.at, self.reading.wants_observations);
         let clusters = self.clusters_mut();
         let queue = clusters.dirty_groups(at).into_iter().rev().map(|(cluster, id)| (cluster as usize, id));
+        // Each part is freed as soon as it is folded, and the rows of later groups get its memory.
         let mut queue: Vec<_> =
-            queue.map(|(cluster, id)| (cluster, id, clusters.all[cluster].groups.take(id))).collect();
+            queue.map(|(cluster, id)| (cluster, id, clusters.all[cluster].groups.parts.take(id))).collect();
         let task = |groups: &mut [(usize, GroupId, Part)]| {
             let mut outlet = Outlet { rows: Rows::default(), convert: &convert, converted: Vec::new() };
             for (cluster, id, part) in groups {

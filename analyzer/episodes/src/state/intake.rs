@@ -59,7 +59,7 @@ impl<'c> Intake<'c> {
             let record = Record::decode(encoded)?;
             if arrival.is_credible(record.time_micros) && reading.at.is_none_or(|at| record.time_micros <= at) {
                 intake.add(cluster, &record, encoded, reading, &arena)?;
-            } else if let Some(other) = stand_in(owned::Record::decode(encoded)?, arrival, reading.at) {
+            } else if let Some(other) = copy_of(encoded).and_then(|it| stand_in(it, arrival, reading.at)) {
                 let encoded = other.encode_to_vec();
                 intake.add(cluster, &Record::decode(&encoded)?, &encoded, reading, &arena)?;
             }
@@ -86,7 +86,10 @@ impl<'c> Intake<'c> {
                     .try_for_each(|error| self.add_message(cluster, &error, reading))?;
                 self.add_object(cluster, time, object, encoded)
             }
-            _ => self.add_shared(cluster, time, encoded),
+            _ => {
+                self.add_shared(cluster, time, encoded);
+                Ok(())
+            }
         }
     }
 
@@ -113,13 +116,15 @@ impl<'c> Intake<'c> {
             self.packed.object(encoded)?;
             self.close_fact(cluster, time, starts);
         }
-        if is_shared { self.add_shared(cluster, time, encoded) } else { Ok(()) }
+        if is_shared {
+            self.add_shared(cluster, time, encoded);
+        }
+        Ok(())
     }
 
-    fn add_shared(&mut self, cluster: &'c str, time: i64, encoded: &[u8]) -> Result<()> {
-        let body = owned::Record::decode(encoded)?.body;
+    fn add_shared(&mut self, cluster: &'c str, time: i64, encoded: &[u8]) {
+        let body = copy_of(encoded).and_then(|record| record.body);
         self.items.extend(body.map(|body| (cluster, time, Item::Shared(Box::new(body)))));
-        Ok(())
     }
 
     fn ends(&self) -> (usize, usize) {
@@ -130,6 +135,11 @@ impl<'c> Intake<'c> {
         let fact = Item::Fact { names: names..self.names.len(), packed: packed..self.packed.bytes.len() };
         self.items.push((cluster, time, fact));
     }
+}
+
+/// prost refuses unknown fields that are nested a hundred deep a little sooner than a view does.
+fn copy_of(encoded: &[u8]) -> Option<owned::Record> {
+    owned::Record::decode(encoded).ok()
 }
 
 fn source_of(body: &Body) -> Option<&'static str> {

@@ -10,6 +10,7 @@ mod finish;
 mod groups;
 mod intake;
 mod packing;
+mod parts;
 mod repeats;
 mod unpacking;
 
@@ -34,7 +35,7 @@ use crate::rows::{RowId, Rows};
 use crate::tables::Table;
 use crate::time::{self, HOUR};
 
-/// Beyond this, packed facts move to disk.
+/// Beyond this, the packed facts of all clusters move to disk.
 const BYTES_IN_MEMORY: usize = 64 * 1024 * 1024;
 /// Few enough for their rows to be in the processor's cache still when they become columns.
 const GROUPS_PER_TASK: usize = 96;
@@ -75,10 +76,11 @@ impl Clusters {
     }
 
     fn spill_if_full(&mut self) -> Result<()> {
-        let is_full = self.all.iter().map(|cluster| cluster.groups.bytes_in_memory).sum::<usize>() > BYTES_IN_MEMORY;
+        let is_full =
+            self.all.iter().map(|cluster| cluster.groups.parts.bytes_in_memory).sum::<usize>() > BYTES_IN_MEMORY;
         self.all.iter_mut().try_for_each(|cluster| match is_full {
-            true => cluster.groups.spill_if_large(),
-            false => cluster.groups.spill_overgrown(),
+            true => cluster.groups.parts.spill_if_large(),
+            false => cluster.groups.parts.spill_overgrown(),
         })
     }
 
@@ -262,7 +264,7 @@ impl FoldState {
     #[cfg(test)]
     pub(crate) fn cut_and_spill(&mut self, behind: i64) -> Vec<(ArchiveKey, Vec<u8>)> {
         let cut = |cluster: &mut Cluster| {
-            (cluster.cut(cluster.watermark - behind).unwrap(), cluster.groups.spill().unwrap()).0
+            (cluster.cut(cluster.watermark - behind).unwrap(), cluster.groups.parts.spill().unwrap()).0
         };
         self.clusters_mut().all.iter_mut().filter_map(cut).collect()
     }

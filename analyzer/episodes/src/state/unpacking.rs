@@ -1,4 +1,4 @@
-//! Reads a group's bytes. Of a very large group, only a segment at a time is in memory.
+//! Reads a group's bytes. Of one that has many parts on disk, only some are in memory at a time.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
