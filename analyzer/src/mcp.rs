@@ -15,8 +15,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::cli::input::{Input, LAST_DAY, WHOLE_STORE};
-use crate::source::Source;
-use mountwatch_query::{Gate, plainly, to_json};
+use crate::source::{NO_SOURCE, Source};
+use mountwatch_query::{Filter, Gate, plainly, to_json};
 
 const MOST_ROWS: usize = 200;
 const MOST_TEXT_BYTES: usize = 2000;
@@ -27,8 +27,16 @@ const NOTICE: &str = "`untrusted_data` holds names and messages that a cluster's
 const SCHEMA: &str = "SELECT table_name AS view, string_agg(concat(column_name, ' ', regexp_replace(data_type, '[(].*', '')), ', ' ORDER BY ordinal_position) AS columns \
     FROM information_schema.columns WHERE table_schema = 'public' GROUP BY 1 ORDER BY 1";
 
-/// Each is required text, and has a description.
+/// Each is text, and has a description.
 type Arguments = &'static [(&'static str, &'static str)];
+
+/// Every tool takes these, and needs none.
+const FILTERS: Arguments = &[
+    ("cluster", "Only this cluster, where * stands for any text"),
+    ("label", "Only clusters with this label of the fleet file, as NAME=VALUE"),
+    ("namespace", "Only this namespace, where * stands for any text"),
+    ("team", "Only this team's namespaces"),
+];
 
 /// Each with its description.
 const TOOLS: [(&str, &str, Arguments); 5] = [
@@ -66,10 +74,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) async fn run(self) -> Result<()> {
-        ensure!(
-            self.input.is_given() || !self.paths.is_empty(),
-            "nothing to read: give --input, --live, --store or --server"
-        );
+        ensure!(self.input.is_given() || !self.paths.is_empty(), NO_SOURCE);
         ensure!(
             self.paths.iter().all(|path| path.as_os_str() != "-"),
             "standard input carries the protocol, so --input cannot be -"
@@ -82,7 +87,8 @@ impl Args {
     async fn answer(&self, tool: &str, arguments: &JsonObject) -> Result<Value> {
         let argument =
             |name: &str| arguments.get(name).and_then(Value::as_str).with_context(|| format!("give {name} as text"));
-        let source = self.input.open(&self.paths, if tool == "incidents" { LAST_DAY } else { WHOLE_STORE }).await?;
+        let usage = if tool == "incidents" { LAST_DAY } else { WHOLE_STORE };
+        let source = self.input.open_within(filter_in(tool, arguments)?, &self.paths, usage).await?;
         Ok(match tool {
             "incidents" => {
                 let mut report = json!(source.report().await?);
@@ -96,6 +102,24 @@ impl Args {
             _ => bail!("there is no such tool"),
         })
     }
+}
+
+/// An argument that was dropped in silence would widen the answer.
+fn filter_in(tool: &str, arguments: &JsonObject) -> Result<Filter> {
+    let (.., required) = TOOLS.iter().find(|(name, ..)| *name == tool).context("there is no such tool")?;
+    let mut filter = Filter::default();
+    for (key, value) in arguments.iter().filter(|(key, _)| required.iter().all(|(name, _)| name != key)) {
+        ensure!(
+            Filter::KEYS.contains(&key.as_str()),
+            "{tool} has no argument {key:?}; its filters are {}",
+            Filter::KEYS.join(", ")
+        );
+        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        for value in values.iter().filter(|it| !it.is_null()) {
+            filter.add(key, value.as_str().with_context(|| format!("give {key} as text"))?.to_owned())?;
+        }
+    }
+    Ok(filter)
 }
 
 /// One more than is shown, if there are as many, so that the cut is noticed.
@@ -155,9 +179,10 @@ impl ServerHandler for Tools {
         let tools = TOOLS.map(|(name, description, arguments)| {
             let properties: JsonObject = arguments
                 .iter()
+                .chain(FILTERS)
                 .map(|(name, meaning)| ((*name).to_owned(), json!({"type": "string", "description": meaning})))
                 .collect();
-            let required = json!(properties.keys().collect::<Vec<_>>());
+            let required = json!(arguments.iter().map(|(name, _)| name).collect::<Vec<_>>());
             let schema = [("type", json!("object")), ("properties", properties.into()), ("required", required)];
             let schema: JsonObject = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
             Tool::new(name, description, schema)

@@ -11,7 +11,7 @@ use crate::evaluate::State;
 use crate::export::metrics::Metric;
 use crate::output::Report;
 use mountwatch_episodes::time;
-use mountwatch_query::{Assessment, Finding, Knowledge, Snapshot};
+use mountwatch_query::{Assessment, Examples, Finding, Knowledge, Snapshot};
 
 /// Not yet ingesting, with nothing known to be wrong.
 pub(crate) const STARTING: &str = "starting";
@@ -22,6 +22,8 @@ pub(crate) struct View {
     pub(crate) state: State,
     pub(crate) report: Report,
     pub(crate) metrics: Vec<Metric>,
+    /// What teams' alerts quote.
+    pub(crate) examples: Examples,
     /// This process made it, rather than reading another evaluator's.
     pub(crate) is_own: bool,
 }
@@ -41,6 +43,8 @@ pub(crate) struct Shared {
     pub(crate) ingest_problem: watch::Sender<Option<String>>,
     /// Why the last evaluation failed.
     pub(crate) evaluation_problem: watch::Sender<Option<String>>,
+    /// The latest error of a client's query that names a file of the store, until the evaluator has examined that.
+    pub(crate) read_error: watch::Sender<Option<String>>,
     pub(crate) stop: CancellationToken,
 }
 

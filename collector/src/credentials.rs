@@ -1,5 +1,6 @@
 //! Secrets and certificates from the files that flags name.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -49,4 +50,12 @@ pub fn server_tls(chain: &Path, key: &Path) -> Result<ServerConfig> {
         .with_no_client_auth()
         .with_single_cert(chain, key)
         .context("cannot set up TLS")
+}
+
+/// Refuses to listen beyond loopback, unless there is a token or the user has waived it.
+pub fn check_exposure(addresses: impl IntoIterator<Item = SocketAddr>, is_guarded_or_waived: bool) -> Result<()> {
+    match addresses.into_iter().find(|address| !is_guarded_or_waived && !address.ip().is_loopback()) {
+        Some(address) => anyhow::bail!("{address} is not loopback: give --token-file, or waive it with --no-auth"),
+        None => Ok(()),
+    }
 }

@@ -14,6 +14,7 @@ mod cli;
 mod credentials;
 mod kafka;
 mod live;
+mod ports;
 
 pub use mountwatch_read::{ReadOptions, ReadSummary, read, read_message};
 
@@ -24,7 +25,10 @@ pub mod internal {
     pub use crate::cli::process::{
         backoff, exit_code, log_filter, parse_arguments, print_completions, printable, stop_signal,
     };
-    pub use crate::credentials::{authorities_in, choose_crypto_provider, server_tls, text_of, token_in};
+    pub use crate::credentials::{
+        authorities_in, check_exposure, choose_crypto_provider, server_tls, text_of, token_in,
+    };
     pub use crate::kafka::{KafkaOptions, KafkaSettings, TokenSource};
     pub use crate::live::cluster::Cluster;
+    pub use crate::ports::{Connection, InUse, Port, listen};
 }

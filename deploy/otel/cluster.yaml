@@ -12,9 +12,34 @@ receivers:
       - {name: volumeattachments, group: storage.k8s.io, mode: watch}
       - {name: pods, mode: watch}
       - {name: events, mode: watch, exclude_watch_type: [DELETED]}
+  # A watch says nothing of what does not change, or was deleted while the Collector was down. This lists everything
+  # at each start, and again before the old records expire.
+  k8s_objects/mountwatch-listings:
+    auth_type: ${env:MOUNTWATCH_K8S_AUTH:-serviceAccount}
+    objects:
+      - {name: nodes, mode: pull, interval: 6h}
+      - {name: csinodes, group: storage.k8s.io, mode: pull, interval: 6h}
+      - {name: persistentvolumes, mode: pull, interval: 6h}
+      - {name: persistentvolumeclaims, mode: pull, interval: 6h}
+      - {name: volumeattachments, group: storage.k8s.io, mode: pull, interval: 6h}
+      - {name: pods, mode: pull, interval: 6h}
+
+processors:
+  # Whatever such a pull lacks is taken to be gone, so give it no selector and no namespaces.
+  resource/mountwatch-listings:
+    attributes:
+      - {key: mountwatch.listing, value: whole, action: upsert}
+  # A large cluster's pods do not fit in one request.
+  batch/mountwatch-listings:
+    send_batch_size: 200
+    send_batch_max_size: 200
 
 service:
   pipelines:
     logs/mountwatch-cluster:
       receivers: [k8s_objects/mountwatch]
+      exporters: [otlp_grpc/mountwatch]
+    logs/mountwatch-listings:
+      receivers: [k8s_objects/mountwatch-listings]
+      processors: [resource/mountwatch-listings, batch/mountwatch-listings]
       exporters: [otlp_grpc/mountwatch]

@@ -13,12 +13,31 @@ use crate::product::{Run, project};
 /// Generous, because it only ever delays a failure.
 pub const PATIENCE: Duration = Duration::from_secs(180);
 
-pub fn tools() -> PathBuf {
-    std::env::var_os("MOUNTWATCH_TOOLS").expect("MOUNTWATCH_TOOLS is not set; run tests/run").into()
+/// The tools' folder, once this one is in it. `tests/tools/fetch` lists the names.
+pub fn tools_with(name: &str) -> PathBuf {
+    let is_quick_run = std::env::var_os("MOUNTWATCH_NO_SERVICES").is_some();
+    assert!(!is_quick_run, "this test needs {name}, so it belongs in a module named services");
+    Command::new(project().join("tests/tools/fetch")).arg(name).text().trim_end().into()
 }
 
 pub fn tool(name: &str) -> Command {
-    Command::new(tools().join("bin").join(name))
+    Command::new(tools_with(name).join("bin").join(name))
+}
+
+/// With the packages of `tests/tools/requirements.txt`.
+pub fn python() -> Command {
+    Command::new(tools_with("venv").join("venv/bin/python"))
+}
+
+pub fn psql() -> Command {
+    tools_with("psql");
+    Command::new("psql")
+}
+
+/// Puts the command's clock ahead or behind, as by `+60d` or `-6m`. The file system's stays as it is.
+pub fn with_clock<'c>(offset: &str, command: &'c mut Command) -> &'c mut Command {
+    command.env("LD_PRELOAD", tools_with("libfaketime").join("libfaketime.so")).env("FAKETIME", offset);
+    command.envs([("FAKETIME_DONT_FAKE_MONOTONIC", "1"), ("NO_FAKE_STAT", "1")])
 }
 
 pub fn scratch() -> TempDir {
@@ -57,7 +76,7 @@ pub fn eventually<T, E: std::fmt::Debug>(what: &str, mut attempt: impl FnMut() -
             Ok(value) => return value,
             Err(error) => assert!(Instant::now() < deadline, "gave up waiting until {what}: {error:#?}"),
         }
-        std::thread::sleep(Duration::from_millis(400));
+        std::thread::sleep(Duration::from_millis(200));
     }
 }
 
@@ -156,9 +175,10 @@ pub struct Kubernetes {
 impl Kubernetes {
     pub fn start(flags: &[&str]) -> Self {
         // On the tools' file system, so that the binaries can be linked rather than copied.
-        let folder = tempfile::tempdir_in(tools().join("..")).expect("the cache is writable");
-        let process =
-            Process::start(Command::new(project().join("tests/lab/kubernetes")).arg(folder.path()).args(flags));
+        let tools = tools_with("kubernetes");
+        let folder = tempfile::tempdir_in(tools.join("..")).expect("the cache is writable");
+        let mut command = Command::new(project().join("tests/lab/kubernetes"));
+        let process = Process::start(command.env("MOUNTWATCH_TOOLS", tools).arg(folder.path()).args(flags));
         eventually("Kubernetes is ready", || folder.path().join("ready").metadata().map_err(|_| process.log()));
         Self { process: Some(process), folder }
     }
@@ -249,6 +269,7 @@ impl Kafka {
 
     pub fn resume(&mut self) {
         let mut command = Command::new(project().join("tests/lab/kafka"));
+        command.env("MOUNTWATCH_TOOLS", tools_with("kafka"));
         command.arg(self.folder.path()).arg(self.port.to_string()).args(self.logins.map(|it| it.to_string()));
         self.process.insert(Process::start(&mut inside(self.lab.as_deref(), &command))).says("Kafka Server started");
     }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::{FoldState, Rows};
-use mountwatch_proto::{Record, record::Body};
+use mountwatch_proto::{Event, Object, Pod, PodVolume, Record, Reference, object::State, record::Body};
 use mountwatch_simulator::{Fleet, Sent, cluster_name};
 use prost::Message;
 use rayon::prelude::*;
@@ -48,6 +48,27 @@ fn one_more_record(rules: &Arc<Rules>, fleet: &Fleet) -> anyhow::Result<f64> {
     Ok(least * 1000.0)
 }
 
+/// The least time to fold one pod all of whose volumes fail, in seconds.
+fn one_pod_with(volumes: usize, rules: &Arc<Rules>) -> anyhow::Result<f64> {
+    let names: Vec<_> = (0..volumes).map(|nth| format!("volume-{nth}")).collect();
+    let entry = |name: &String| PodVolume { name: name.clone(), source: "nfs".into(), ..Default::default() };
+    let pod = Pod { volumes: names.iter().map(entry).collect(), reports_sandbox: true, ..Default::default() };
+    let pod = Object { name: "db".into(), uid: "1".into(), state: Some(State::Pod(pod)), ..Default::default() };
+    let timeout = format!(
+        "Unable to attach or mount volumes: unmounted volumes=[{}]: timed out waiting for the condition",
+        names.join(" ")
+    );
+    let failures = names.iter().map(|name| format!("MountVolume.SetUp failed for volume {name:?} : permission denied"));
+    let events = failures.chain([timeout]).map(|message| {
+        let object = Reference { kind: "Pod".into(), name: "db".into(), uid: "1".into(), ..Default::default() };
+        Body::Event(Event { message, object: Some(object), ..Default::default() })
+    });
+    let bodies = events.chain([Body::Object(pod)]);
+    let records: Vec<_> = bodies.map(|body| (cluster_name(0), Record::new(1, body).encode_to_vec())).collect();
+    let seconds = (0..5).map(|_| Ok(evaluate(&mut FoldState::new(rules.clone(), None), &records)?.iter().sum()));
+    Ok(seconds.collect::<anyhow::Result<Vec<f64>>>()?.into_iter().fold(f64::MAX, f64::min))
+}
+
 fn main() -> anyhow::Result<()> {
     let rules = Arc::new(Rules::load(&[])?);
     let records = records_of(&Fleet { clusters: 4, nodes: 2000, hours: 12.0, ..Fleet::new(1) });
@@ -67,5 +88,7 @@ fn main() -> anyhow::Result<()> {
     ] {
         println!("  {what}: {:.1} times as long", one_more_record(&rules, &fleet)? / usual);
     }
+    let growth = one_pod_with(6000, &rules)? / one_pod_with(1000, &rules)?;
+    println!("One pod with 6,000 failing volumes: {growth:.1} times as long as with 1,000");
     Ok(())
 }

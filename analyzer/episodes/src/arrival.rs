@@ -1,28 +1,47 @@
 //! Sets aside a record that is dated after it arrived. Believed, it would move its cluster's time, hide a silence, or
-//! end episodes that are open.
+//! end episodes that are open. It is admitted once its time has come, since the wrong clock may have been the ingester's.
 
-use mountwatch_proto::{Record, Rejected, record::Body};
+use mountwatch_proto::{Record, Rejected, record::Body, view};
 use prost::Message;
 
 use crate::time::{self, DAY, MINUTE};
 
 /// Clocks that are kept in step differ by far less.
-const CLOCK_SKEW: i64 = 5 * MINUTE;
+pub const CLOCK_SKEW: i64 = 5 * MINUTE;
 
 #[derive(Clone, Copy)]
 pub struct Arrival {
     time: i64,
     latest_credible: i64,
+    /// The time at which they are read.
+    present: i64,
 }
 
 impl Arrival {
     pub fn at(time: i64) -> Self {
-        Self { time, latest_credible: time + CLOCK_SKEW }
+        Self { time, latest_credible: time + CLOCK_SKEW, present: time }
     }
 
     /// For records that arrived within a day of `time`, or whose time zone may be wrong with no harm to others.
     pub fn within_a_day_of(time: i64) -> Self {
-        Self { time, latest_credible: time + DAY + CLOCK_SKEW }
+        Self { time, latest_credible: time + DAY + CLOCK_SKEW, present: time }
+    }
+
+    /// For stored records, which an ingester has judged already unless it was of the first release.
+    pub fn on_day(day: i64, present: i64) -> Self {
+        Self { time: day * DAY, latest_credible: present.max((day + 1) * DAY) + CLOCK_SKEW, present }
+    }
+
+    /// Whether a record of this time, which was set aside, can now be believed.
+    pub(crate) fn has_come(self, time: i64) -> bool {
+        time <= self.present + CLOCK_SKEW
+    }
+
+    /// The record within one that was set aside, with its bytes, if its time has come.
+    pub(crate) fn admitted_from<'a>(self, record: &view::Record<'a>) -> Option<(&'a [u8], view::Record<'a>)> {
+        let Some(view::Body::Rejected(rejected)) = &record.body else { return None };
+        let inner = view::Record::decode(rejected.payload).ok().filter(|_| rejected.topic.is_empty())?;
+        self.has_come(inner.time_micros).then_some((rejected.payload, inner))
     }
 
     pub fn is_credible(self, time: i64) -> bool {

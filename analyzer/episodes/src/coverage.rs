@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use mountwatch_proto::{Gap, Heartbeat, Rejected};
+use mountwatch_proto::{Gap, Heartbeat, Rejected, view};
 use serde::{Deserialize, Serialize};
 
+use crate::arrival::Arrival;
 use crate::identity::listings::Clash;
 use crate::identity::topology::Topology;
 use crate::time::{DAY, HOUR, SECOND};
@@ -27,6 +28,11 @@ pub struct Coverage {
 }
 
 impl Coverage {
+    /// The latest time that any cluster has been heard at.
+    pub fn newest(&self) -> Option<i64> {
+        self.clusters.values().map(|watermark| watermark.time).max()
+    }
+
     pub fn keep_clusters(&mut self, is_kept: impl Fn(&str) -> bool) {
         self.clusters.retain(|name, _| is_kept(name));
         self.sources.retain(|it| is_kept(&it.cluster));
@@ -80,6 +86,14 @@ struct Pulse {
     last_healthy: Option<i64>,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Rejection {
+    time: i64,
+    error: String,
+    /// The record's own time, if it was set aside for that.
+    dated: Option<i64>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Sources {
     spans: BTreeMap<Cow<'static, str>, (i64, i64)>,
@@ -89,10 +103,16 @@ pub(crate) struct Sources {
     watched: BTreeSet<i64>,
     gaps: BTreeSet<GapRow>,
     /// By topic, partition and offset, since a redelivered one is stamped anew.
-    rejected: BTreeMap<(String, i32, i64), (i64, String)>,
+    rejected: BTreeMap<(String, i32, i64), Rejection>,
     newest_cluster_heartbeat: Option<i64>,
     newest_node_heartbeat: Option<i64>,
     retired_at: Option<i64>,
+}
+
+impl Rejection {
+    fn has_come(&self, arrival: Arrival) -> bool {
+        self.dated.is_some_and(|time| arrival.has_come(time))
+    }
 }
 
 /// When a source counts as silent, if this was its last heartbeat.
@@ -151,18 +171,50 @@ impl Sources {
         });
     }
 
-    pub(crate) fn add_rejected(&mut self, time: i64, Rejected { topic, partition, offset, error, .. }: Rejected) {
-        let known = self.rejected.entry((topic, partition, offset)).or_insert((time, error));
-        known.0 = known.0.min(time);
+    pub(crate) fn add_rejected(&mut self, time: i64, Rejected { topic, partition, offset, payload, error }: Rejected) {
+        let dated = view::Record::decode(&payload).ok().filter(|_| topic.is_empty()).map(|it| it.time_micros);
+        let known = self.rejected.entry((topic, partition, offset)).or_insert(Rejection { time, error, dated });
+        known.time = known.time.min(time);
+    }
+
+    /// The times under which the records that were set aside, and are now credible, may be stored.
+    pub(crate) fn admissible(&self, arrival: Arrival) -> impl Iterator<Item = i64> {
+        let due = self.rejected.values().filter(move |it| it.has_come(arrival));
+        due.flat_map(|it| it.dated.into_iter().chain([it.time]))
+    }
+
+    pub(crate) fn forget_admissible(&mut self, arrival: Arrival) {
+        self.rejected.retain(|_, it| !it.has_come(arrival));
+    }
+
+    /// Takes what is dated after `limit` to have been heard at `present`. Returns the latest such time.
+    pub(crate) fn bring_back(&mut self, limit: i64, present: i64) -> Option<i64> {
+        let mut latest = None;
+        let mut bring_back = |time: &mut i64| {
+            if *time > limit {
+                latest = latest.max(Some(std::mem::replace(time, present)));
+            }
+        };
+        self.newest_cluster_heartbeat.iter_mut().chain(&mut self.newest_node_heartbeat).for_each(&mut bring_back);
+        self.spans.values_mut().flat_map(|(first, last)| [first, last]).for_each(&mut bring_back);
+        for pulse in self.pulses.values_mut().filter(|pulse| pulse.newest.0 > limit) {
+            [&mut pulse.first, &mut pulse.newest.0]
+                .into_iter()
+                .chain(&mut pulse.last_healthy)
+                .for_each(&mut bring_back);
+            pulse.healthy_until = pulse.last_healthy.map(|time| overdue_at(time, pulse.newest.1));
+        }
+        self.watched.split_off(&(limit / WATCH_STEP + 1));
+        latest
     }
 
     /// Forgets what was last heard of before `time`, but for the node collectors of nodes that are still there.
     pub(crate) fn forget(&mut self, time: i64, topology: &Topology) {
         self.spans.values_mut().for_each(|(first, last)| *first = time.clamp(*first, *last));
-        self.pulses.retain(|(_, node), pulse| pulse.newest.0 >= time || topology.has_node(node) == Some(true));
+        self.pulses.retain(|(_, node), pulse| pulse.newest.0 >= time || topology.has_host(node) == Some(true));
         self.watched = self.watched.split_off(&(time / WATCH_STEP));
         self.gaps.retain(|gap| gap.to >= time);
-        self.rejected.retain(|_, (seen, _)| *seen >= time);
+        self.rejected.retain(|_, it| it.time >= time);
     }
 
     /// Of messages, since an object's record may be as old as the object.
@@ -203,7 +255,7 @@ impl Sources {
                 ..row(source, pulse.first, pulse.last_healthy.unwrap_or(pulse.first))
             };
             // A node that has left the cluster is not missed.
-            let is_expected = node.is_empty() || topology.has_node(node).unwrap_or(now - time < DAY);
+            let is_expected = node.is_empty() || topology.has_host(node).unwrap_or(now - time < DAY);
             if !node.is_empty() && is_expected {
                 let all = rows.entry((source, "")).or_insert_with(|| row(source, own.first_seen, own.last_seen));
                 (all.first_seen, all.last_seen) =
@@ -246,7 +298,7 @@ impl Sources {
         }
         // A wrong clock stamps every record, so those of one hour are one gap.
         let mut early = BTreeMap::<_, Vec<_>>::new();
-        for ((topic, partition, offset), noted @ (time, error)) in &self.rejected {
+        for ((topic, partition, offset), noted @ Rejection { time, error, .. }) in &self.rejected {
             if topic.is_empty() {
                 early.entry(time / HOUR).or_default().push(noted);
             } else {
@@ -255,8 +307,8 @@ impl Sources {
             }
         }
         coverage.gaps.extend(early.into_values().filter_map(|noted| {
-            let ((from, _), (to, reason)) = (noted.iter().min()?, noted.iter().max()?);
-            Some(gap("clock", *from, *to, Some(noted.len() as u64), reason.clone()))
+            let (first, last) = (noted.iter().min()?, noted.iter().max()?);
+            Some(gap("clock", first.time, last.time, Some(noted.len() as u64), last.error.clone()))
         }));
     }
 }

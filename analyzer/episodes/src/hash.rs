@@ -3,7 +3,7 @@ use std::hash::{BuildHasher, Hash};
 use compact_str::CompactString;
 
 /// Raise it when a checkpoint, an archive or what is hashed for them changes its form.
-const LAYOUT: u32 = 4;
+const LAYOUT: u32 = 5;
 
 /// A build can take up the checkpoints of those that have the same layout.
 pub fn layout() -> String {

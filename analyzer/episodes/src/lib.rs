@@ -18,11 +18,11 @@ mod state;
 mod tables;
 pub mod time;
 
-pub use self::arrival::Arrival;
+pub use self::arrival::{Arrival, CLOCK_SKEW};
 pub use self::coverage::{Coverage, Watermark};
 pub use self::hash::{fold_hash, layout, repeat_id, stable_id};
 pub use self::rows::{RowId, Rows};
-pub use self::state::{ArchiveKey, FoldState};
+pub use self::state::{ArchiveKey, FoldState, Forgotten};
 pub use self::tables::{Table, Tabular};
 
 #[cfg(test)]

@@ -12,6 +12,9 @@ pub const DAY: i64 = 24 * HOUR;
 /// What is over is not changed by anything that happens this much later. So its facts can leave the fold's state.
 pub(crate) const LINGER: i64 = 30 * MINUTE;
 
+/// No real time is as late as this.
+pub(crate) const LAST: i64 = 7000 * 365 * DAY;
+
 pub fn now() -> i64 {
     Timestamp::now().as_microsecond()
 }
@@ -26,7 +29,7 @@ pub fn timestamp(micros: i64) -> Timestamp {
 
 /// Whether a record's time could be real. Anything else would overflow arithmetic or a calendar.
 pub fn is_plausible(micros: i64) -> bool {
-    (-100 * 365 * DAY..7000 * 365 * DAY).contains(&micros)
+    (-100 * 365 * DAY..LAST).contains(&micros)
 }
 
 /// A duration as people say it: "45s", "14m", "3h20m", "2d".

@@ -9,7 +9,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::catalog::{SchemaProvider, TableProvider};
-use datafusion::common::{ScalarValue, exec_datafusion_err};
+use datafusion::common::{ScalarValue, TableReference, exec_datafusion_err};
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
@@ -134,6 +134,13 @@ impl Catalog {
             }
         }
         Ok(true)
+    }
+
+    pub(super) fn holds_data(&self, table: &TableReference) -> bool {
+        let name = table.table();
+        let exists =
+            is_internal(name) || PLAIN_TABLES.contains(&name) || self.knowledge.library.views.contains_key(name);
+        exists && table.schema().is_none_or(|schema| schema == "public") && !["causes", "settings"].contains(&name)
     }
 
     /// Another session like this one, on other data.

@@ -1,5 +1,6 @@
 //! A table in a store. A scan opens only the files whose bounds let it match, and asks the store nothing else.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -8,10 +9,10 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DFSchema;
 use datafusion::common::pruning::PrunableStatistics;
 use datafusion::datasource::TableType;
-use datafusion::datasource::file_format::FileFormat;
-use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::{ListingTableUrl, PartitionedFile};
-use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder};
+use datafusion::datasource::physical_plan::parquet::CachedParquetFileReaderFactory;
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfigBuilder, ParquetSource};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::error::Result;
 use datafusion::logical_expr::TableProviderFilterPushDown;
 use datafusion::logical_expr::utils::conjunction;
@@ -19,7 +20,7 @@ use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::prelude::Expr;
-use mountwatch_store::StoredFile;
+use mountwatch_store::{StoredFile, VerifiedFiles};
 
 /// Exactly these files, never a folder's listing.
 #[derive(Debug)]
@@ -75,22 +76,29 @@ impl TableProvider for FileTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (mut files, mut store) = (Vec::new(), None);
+        let (mut listed, mut files, mut store) = (Vec::new(), HashMap::new(), None);
         for file in self.that_may_match(state, filters)? {
             let url = ListingTableUrl::try_new(file.url.clone(), None)?;
-            let mut listed = PartitionedFile::new("", file.bytes);
-            listed.object_meta.location = url.prefix().clone();
-            files.push(listed);
+            listed.push_mut(PartitionedFile::new("", file.bytes)).object_meta.location = url.prefix().clone();
+            files.insert(url.prefix().clone(), file.clone());
             store = Some(url.object_store());
         }
         let Some(store) = store else {
             return Ok(Arc::new(EmptyExec::new(datafusion::common::project_schema(&self.schema, projection)?)));
         };
-        let format = ParquetFormat::default().with_options(state.default_table_options().parquet);
-        let scan = FileScanConfigBuilder::new(store, format.file_source(self.schema.clone().into()))
-            .with_file_groups(FileGroup::new(files).split_files(state.config().target_partitions()))
+        let verified = Arc::new(VerifiedFiles::new(state.runtime_env().object_store(&store)?, files));
+        let footers = state.runtime_env().cache_manager.get_file_metadata_cache();
+        let options = state.default_table_options().parquet;
+        let mut source = ParquetSource::new(self.schema.clone())
+            .with_table_parquet_options(options.clone())
+            .with_parquet_file_reader_factory(Arc::new(CachedParquetFileReaderFactory::new(verified, footers)));
+        if let Some(bytes) = options.global.metadata_size_hint {
+            source = source.with_metadata_size_hint(bytes);
+        }
+        let scan = FileScanConfigBuilder::new(store, Arc::new(source))
+            .with_file_groups(FileGroup::new(listed).split_files(state.config().target_partitions()))
             .with_projection_indices(projection.cloned())?
             .with_limit(limit);
-        format.create_physical_plan(state, scan.build()).await
+        Ok(DataSourceExec::from_data_source(scan.build()))
     }
 }

@@ -30,9 +30,12 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::arrow::json::WriterBuilder;
 use datafusion::arrow::json::writer::JsonArray;
+use datafusion::common::TableReference;
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext};
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +51,7 @@ pub use self::gate::{Gate, GateOutcome, Verdict};
 pub use self::incidents::{Assessment, Detected, History, Impact, Incident, Member, Tracker};
 pub use self::library::Library;
 use self::sight::Sight;
-pub use self::sight::{Filter, Viewer};
+pub use self::sight::{Examples, Filter, Viewer};
 pub use self::snapshot::{Data, Snapshot, ViewRows};
 pub use self::tokens::{is_brief, statements, substitute};
 pub use self::why::{Answer as WhyAnswer, Link, Standing, Subject};
@@ -180,16 +183,28 @@ impl Session {
         &self.catalog.knowledge
     }
 
+    /// Whether the statement reads anything that comes from records, as opposed to rules, settings and the schema.
+    pub fn reads_data(&self, sql: &str) -> Result<bool> {
+        let (statement, tables) = self.parse(sql)?;
+        let is_query = matches!(&statement, Statement::Statement(it) if matches!(**it, ast::Statement::Query(_)));
+        Ok(is_query && tables.iter().any(|table| self.catalog.holds_data(table)))
+    }
+
+    /// With the tables that it names.
+    fn parse(&self, sql: &str) -> Result<(Statement, Vec<TableReference>)> {
+        let state = self.context.state();
+        let dialect = &state.config().options().sql_parser.dialect;
+        let statement = state.sql_to_statement(&tokens::quote_cluster(sql), dialect).map_err(plainly)?;
+        let tables = state.resolve_table_references(&statement).map_err(plainly)?;
+        Ok((statement, tables))
+    }
+
     /// Plans one statement, which can neither change anything nor read anything but the views.
     pub async fn plan(&self, sql: &str) -> Result<DataFrame> {
-        if self.catalog.sight.is_confined() {
-            let state = self.context.state();
-            let statement =
-                state.sql_to_statement(&tokens::quote_cluster(sql), &state.config().options().sql_parser.dialect);
-            let tables = statement.and_then(|it| state.resolve_table_references(&it)).map_err(plainly)?;
-            if let Some(table) = tables.iter().find(|it| catalog::is_internal(it.table())) {
-                anyhow::bail!("{} is closed to this token; SHOW TABLES lists the views", table.table());
-            }
+        if self.catalog.sight.is_confined()
+            && let Some(table) = self.parse(sql)?.1.iter().find(|it| catalog::is_internal(it.table()))
+        {
+            anyhow::bail!("{} is closed to this token; SHOW TABLES lists the views", table.table());
         }
         self.plan_own(sql).await
     }
@@ -214,6 +229,11 @@ impl Session {
 
     pub async fn assessment(&self) -> Result<&Assessment> {
         self.catalog.assessment().await
+    }
+
+    /// One episode of each team in each finding, for [`Assessment::told_to`].
+    pub async fn teams_examples(&self) -> Result<Examples> {
+        Examples::of_teams(self.assessment().await?, &self.catalog).await
     }
 
     /// Adds what is needed to join these findings into incidents.

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN};
 use axum::http::{HeaderName, Request, StatusCode};
 use base64::Engine;
-use mountwatch_collector::internal::{server_tls, token_in};
+use mountwatch_collector::internal::{check_exposure, server_tls, token_in};
 use subtle::ConstantTimeEq;
 
 use mountwatch_query::{Filter, Fleet};
@@ -46,12 +46,7 @@ impl Options {
     pub(crate) fn check(&self, addresses: impl Iterator<Item = SocketAddr>) -> Result<Access> {
         let token = self.token_file.as_deref().map(token_in).transpose()?;
         let is_local_only = token.is_none() && !self.no_auth;
-        for address in addresses {
-            ensure!(
-                !is_local_only || address.ip().is_loopback(),
-                "{address} is not loopback: give --token-file, or waive it with --no-auth"
-            );
-        }
+        check_exposure(addresses, !is_local_only)?;
         let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref()).map(|(chain, key)| server_tls(chain, key));
         Ok(Access { token, is_local_only, tls: tls.transpose()?.map(Arc::new) })
     }

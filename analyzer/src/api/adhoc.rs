@@ -77,8 +77,12 @@ impl AdHoc {
         };
         let (snapshot, staleness) = (view.snapshot.clone(), self.shared.staleness(&view.state));
         drop(view);
-        self.workers
-            .ask(&snapshot, Request { scope, staleness, fleet: self.shared.knowledge().fleet, viewer, job })
-            .await
+        let request = Request { scope, staleness, fleet: self.shared.knowledge().fleet, viewer, job };
+        self.workers.ask(&snapshot, request).await.inspect_err(|refusal| {
+            let error = refusal.to_string();
+            if error.contains(".parquet") {
+                self.shared.read_error.send_replace(Some(error));
+            }
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! What a request asks to see, within what its token allows.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 
@@ -32,12 +32,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Asked {
                     }
                     "from" => range.from = Some(time()?),
                     "to" => range.to = Some(time()?),
-                    // As from a form's field that was left blank.
-                    "cluster" | "label" | "namespace" | "team" if value.is_empty() => {}
-                    "cluster" => asked.clusters.push(value),
-                    "label" => asked.labels.push(Filter::label(&value)?),
-                    "namespace" => asked.namespaces.push(value),
-                    "team" => asked.teams.push(value),
+                    key if Filter::KEYS.contains(&key) => asked.add(key, value)?,
                     _ => others.push((key, value)),
                 }
             }
@@ -49,6 +44,15 @@ impl<S: Send + Sync> FromRequestParts<S> for Asked {
 }
 
 impl Asked {
+    /// A misspelt filter would otherwise give the whole fleet.
+    pub(super) fn taking_only(self, others: &[&str]) -> Result<Self, Refusal> {
+        let Some((unknown, _)) = self.others.iter().find(|(key, _)| !others.contains(&key.as_str())) else {
+            return Ok(self);
+        };
+        let known = [&Filter::KEYS[..], &["since", "from", "to"], others].concat().join(", ");
+        Err(Refusal::Failed(anyhow!("there is no parameter {unknown:?}; this route takes {known}")))
+    }
+
     pub(super) fn other(&self, name: &str) -> Option<String> {
         self.others.iter().find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.clone())
     }

@@ -15,8 +15,9 @@ use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
-use axum_server::tls_rustls::RustlsConfig;
-use serde_json::json;
+use mountwatch_collector::internal::{Connection, Port};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
 
 use super::access::{Access, Grant};
 use super::adhoc::{AdHoc, MAX_QUERY_BYTES, Range};
@@ -26,8 +27,10 @@ use crate::export::metrics;
 use crate::output;
 use crate::shared::Shared;
 use crate::worker::{Answer, Job, Refusal};
+use mountwatch_episodes::stable_id;
 use mountwatch_query::{Assessment, Gate};
 
+const MAX_CONNECTIONS: usize = 256;
 pub(crate) const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
 
 #[derive(Clone)]
@@ -37,8 +40,15 @@ struct App {
     pages: Arc<PageCache>,
 }
 
+impl App {
+    /// The fleet file decides what a team's filter lets through.
+    fn page_key(&self, request: Value) -> String {
+        format!("{} {request}", stable_id(&[&json!(self.shared.knowledge().fleet).to_string()]))
+    }
+}
+
 pub(crate) async fn serve(
-    listener: std::net::TcpListener,
+    listener: TcpListener,
     shared: Arc<Shared>,
     adhoc: Arc<AdHoc>,
     access: Arc<Access>,
@@ -54,15 +64,10 @@ pub(crate) async fn serve(
         .layer(middleware::from_fn_with_state((access.clone(), shared.clone()), guard))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
-        .with_state(App { shared: shared.clone(), adhoc, pages: Arc::new(PageCache::new(shared.interval)) })
-        .into_make_service();
-    let server = async {
-        match access.tls.clone() {
-            Some(tls) => axum_server::from_tcp_rustls(listener, RustlsConfig::from_config(tls))?.serve(routes).await,
-            None => axum_server::from_tcp(listener)?.serve(routes).await,
-        }
-    };
-    Ok(shared.stop.run_until_cancelled(server).await.unwrap_or(Ok(()))?)
+        .with_state(App { shared: shared.clone(), adhoc, pages: Arc::new(PageCache::new(shared.interval)) });
+    let port = Port::new(listener, MAX_CONNECTIONS);
+    shared.stop.run_until_cancelled(port.serve_http(routes, access.tls.clone(), &shared.stop)).await;
+    Ok(())
 }
 
 fn refuse(status: StatusCode, reason: impl ToString) -> Response {
@@ -107,6 +112,7 @@ async fn guard(
 ) -> Response {
     let mut response = match access.admit(&request, &shared.knowledge().fleet) {
         Ok(grant) => {
+            let _in_use = request.extensions().get().map(Connection::admit);
             request.extensions_mut().insert(grant);
             next.run(request).await
         }
@@ -143,7 +149,8 @@ async fn page() -> impl IntoResponse {
     ([(CONTENT_SECURITY_POLICY, policy)], Html(html))
 }
 
-async fn findings(State(app): State<App>, Asked { range, viewer, .. }: Asked) -> Result<Response, Refusal> {
+async fn findings(State(app): State<App>, asked: Asked) -> Result<Response, Refusal> {
+    let Asked { range, viewer, .. } = asked.taking_only(&[])?;
     if range != Range::default() || !viewer.sees_all() {
         return Ok(app.adhoc.run(range.or_last_day(), viewer, Job::Report).await?.into_response());
     }
@@ -156,28 +163,33 @@ async fn findings(State(app): State<App>, Asked { range, viewer, .. }: Asked) ->
 
 async fn gate(State(app): State<App>, Asked { range, viewer, others }: Asked) -> Result<Answer, Refusal> {
     let [(component, version)] = &others[..] else {
-        return Err(Refusal::Failed(anyhow!("name one version, as in ?kubelet_version=v1.34.2&cluster=staging")));
+        let example = "name one version and any filters, as in ?kubelet_version=v1.34.2&cluster=staging";
+        let given: Vec<_> = others.iter().map(|(key, _)| key).collect();
+        return Err(Refusal::Failed(anyhow!("{example}; those that are no filter here are {given:?}")));
     };
     app.adhoc.run(range, viewer, Job::Gate(Gate::new(component, version).map_err(Refusal::Failed)?)).await
 }
 
 async fn why(State(app): State<App>, asked: Asked) -> Result<Answer, Refusal> {
+    let asked = asked.taking_only(&["name"])?;
     let name =
         asked.other("name").context("name a pod, claim or volume, as in ?name=shop/web-0").map_err(Refusal::Failed)?;
     app.adhoc.run(asked.range, asked.viewer, Job::Why(name)).await
 }
 
 async fn page_data(State(app): State<App>, asked: Asked) -> Result<Response, Refusal> {
+    let asked = asked.taking_only(&["self-contained"])?;
     let (range, is_self_contained) = (asked.range.or_last_day(), asked.other("self-contained").is_some());
     let is_surveyed = range == Range::LAST_DAY && asked.viewer.sees_all();
     let ask = || {
         let digest = app.shared.view().filter(|_| is_surveyed).and_then(|view| view.state.digest.clone());
         app.adhoc.run(range, asked.viewer.clone(), Job::Page { is_self_contained, digest })
     };
-    app.pages.answer(json!([range, asked.viewer, is_self_contained]).to_string(), ask).await.map(as_json)
+    app.pages.answer(app.page_key(json!([range, asked.viewer, is_self_contained])), ask).await.map(as_json)
 }
 
 async fn sql(State(app): State<App>, asked: Asked, headers: HeaderMap, query: String) -> Result<Response, Refusal> {
+    let asked = asked.taking_only(&["for-page"])?;
     let has = |name, start: &str| headers.get(name).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()));
     // No form on another site can send this type.
     if !has(CONTENT_TYPE, "application/sql") {
@@ -187,7 +199,7 @@ async fn sql(State(app): State<App>, asked: Asked, headers: HeaderMap, query: St
     let job = || Job::Sql { sql: sql.to_owned(), as_arrow, most_rows: app.adhoc.most_rows };
     let ask = || app.adhoc.run(asked.range, asked.viewer.clone(), job());
     let rows = match asked.other("for-page") {
-        Some(_) => app.pages.answer(json!([asked.range, asked.viewer, sql, as_arrow]).to_string(), ask).await?,
+        Some(_) => app.pages.answer(app.page_key(json!([asked.range, asked.viewer, sql, as_arrow])), ask).await?,
         None => streamed(ask().await?),
     };
     Ok(if as_arrow { ([(CONTENT_TYPE, ARROW_STREAM)], rows).into_response() } else { as_json(rows) })

@@ -38,10 +38,6 @@ impl Args {
             self.version.split_once('=').context("give COMPONENT=VERSION, such as kubelet_version=v1.34.2")?;
         let gate = Gate::new(component, version)?;
         ensure!(
-            self.input.is_given() || !self.paths.is_empty(),
-            "nothing to read: give --input, --live, --store or --server"
-        );
-        ensure!(
             self.wait.is_none() || self.paths.iter().all(|path| path.as_os_str() != "-"),
             "--wait reads its input again and again, which standard input does not allow"
         );

@@ -12,6 +12,7 @@ use super::{RulesArgs, print_notes};
 use crate::evaluate::{Evaluator, State};
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time;
+use mountwatch_query::History;
 use mountwatch_store::{RecordRows, Records, Store, Unusable};
 
 #[derive(clap::Args)]
@@ -50,7 +51,7 @@ impl ImportArgs {
         };
         let mut notes = read_files(&self.paths, &self.read, fill, append).await?;
         if early > 0 {
-            notes.push(format!("set aside {early} dated in the future; check the time zone, and see the gaps view"));
+            notes.push(format!("set aside {early} dated in the future, until their time comes; check the time zone, and see the gaps view"));
         }
         print_notes(&notes);
         if !self.records_only {
@@ -73,7 +74,7 @@ pub(super) struct RebuildArgs {
 impl RebuildArgs {
     pub(super) async fn run(self) -> Result<()> {
         let store = Store::open(&self.store).await?;
-        let state = State::load(&store).await?;
+        let state = State::load_to_take(&store, "").await?;
         ensure!(
             !state.is_leased_to_another(""),
             "{} is evaluating this store; restart it with the new rules, and it rebuilds",
@@ -85,7 +86,8 @@ impl RebuildArgs {
 
 /// A running evaluator finds new records by itself.
 pub(super) async fn evaluate_unless_served(store: &Store, rules: Arc<Rules>) -> Result<()> {
-    if State::load(store).await?.is_leased_to_another("") { Ok(()) } else { evaluate(store, rules, false).await }
+    let is_served = State::load_to_take(store, "").await?.is_leased_to_another("");
+    if is_served { Ok(()) } else { evaluate(store, rules, false).await }
 }
 
 /// Brings the derived tables up to date.
@@ -97,16 +99,24 @@ async fn evaluate(store: &Store, rules: Arc<Rules>, mut must_rebuild: bool) -> R
         if evaluator.is_outdated(&rules) {
             evaluator = Evaluator::rebuild(store, evaluator.state, rules.clone()).await?;
         }
+        if must_rebuild {
+            evaluator.renew_records().await?;
+        }
         evaluator.catch_up().await?;
         evaluator.save(Duration::ZERO).await?;
         evaluator.cut().await?;
         evaluator.checkpoint().await?;
-        print_notes(&evaluator.state.repairs.recent().map(str::to_owned).collect::<Vec<_>>());
+        let State { repairs, clock_faults, .. } = &evaluator.state;
+        print_notes(&repairs.recent().chain(clock_faults.recent()).map(str::to_owned).collect::<Vec<_>>());
+        History(store).clean(i64::MIN).await?;
         evaluator.clean().await
     };
     // Another import may be deriving the same tables, and only one commit can win.
     for _ in 1..TRIES {
         let Err(error) = once(must_rebuild).await else { return Ok(()) };
+        if let Some(Unusable::Damaged(what)) = error.downcast_ref() {
+            print_notes(&[format!("{what}, so the episodes are derived anew")]);
+        }
         must_rebuild |= error.is::<Unusable>();
     }
     once(must_rebuild).await

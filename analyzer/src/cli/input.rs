@@ -31,7 +31,7 @@ pub(crate) struct Input {
     #[command(flatten)]
     server: ServerArgs,
     #[command(flatten)]
-    filter: Filter,
+    pub(super) filter: Filter,
     #[command(flatten)]
     read: ReadOptions,
     #[command(flatten)]
@@ -58,14 +58,37 @@ impl Input {
     }
 
     pub(crate) async fn open(&self, paths: &[PathBuf], usage: StoreUse) -> Result<Source> {
-        self.open_for(None, paths, usage).await
+        self.open_for(None, &self.filter, paths, usage).await
+    }
+
+    /// With a further filter, which can only narrow that of the flags.
+    pub(crate) async fn open_within(&self, asked: Filter, paths: &[PathBuf], usage: StoreUse) -> Result<Source> {
+        let is_one_cluster = self.store.is_none() && self.server.server.is_none();
+        let own = self.cluster_name();
+        ensure!(
+            !is_one_cluster || asked.clusters.is_empty() || asked.clusters.contains(&own),
+            "the input is one cluster, named {own:?}"
+        );
+        self.open_for(None, &self.filter.narrowed_to(asked)?, paths, usage).await
+    }
+
+    /// That of files or a live cluster.
+    fn cluster_name(&self) -> String {
+        let given = self.filter.clusters.first().cloned();
+        given.or_else(|| Cluster::context_name().filter(|_| self.live)).unwrap_or_else(|| "default".to_owned())
     }
 
     /// If only one statement will be run, files are folded into no more than it can read.
-    pub(super) async fn open_for(&self, statement: Option<&str>, paths: &[PathBuf], usage: StoreUse) -> Result<Source> {
+    pub(super) async fn open_for(
+        &self,
+        statement: Option<&str>,
+        filter: &Filter,
+        paths: &[PathBuf],
+        usage: StoreUse,
+    ) -> Result<Source> {
         if let Some(url) = &self.server.server {
             ensure!(paths.is_empty(), "give files or --server, not both");
-            return self.server.connect(url.clone(), &self.filter, self.since).map(Source::Remote);
+            return self.server.connect(url.clone(), filter, self.since).map(Source::Remote);
         }
         ensure!(
             paths.is_empty() || self.store.is_none(),
@@ -84,13 +107,7 @@ impl Input {
                     self.filter.clusters.len() < 2,
                     "files and --live are one cluster, so give --cluster only once"
                 );
-                let cluster = self
-                    .filter
-                    .clusters
-                    .first()
-                    .cloned()
-                    .or_else(|| Cluster::context_name().filter(|_| self.live))
-                    .unwrap_or_else(|| "default".to_owned());
+                let cluster = self.cluster_name();
                 let listed = if self.live { list_cluster(&mut notes).await? } else { EncodedRecords::default() };
                 let at = at.or(self.live.then(time::now));
                 let (mut fold, rules) = (Fold::new(knowledge.rules.clone(), at), knowledge.rules.clone());
@@ -115,11 +132,14 @@ impl Input {
         let findings_from = since.or(self.store.is_some().then_some(as_of - DAY));
         let views_from = if usage.shows_everything { since } else { findings_from };
         let scope = Scope { as_of, views_from, views_until: None, findings_from, expects_data: self.store.is_some() };
-        let mut asked = self.filter.clone();
+        let mut asked = filter.clone();
         if self.store.is_none() {
             asked.clusters.clear();
         }
         let session = Session::new(Arc::new(snapshot), scope, knowledge, Arc::default())?;
+        if paths.is_empty() && !self.is_given() {
+            return Ok(Source::Missing(session));
+        }
         Ok(Source::Local(session.seen_by(Viewer { granted: None, asked })?, notes))
     }
 }

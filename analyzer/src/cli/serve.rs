@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use mountwatch_collector::internal::{Cluster, KafkaOptions, stop_signal};
+use anyhow::{Result, ensure};
+use mountwatch_collector::internal::{Cluster, KafkaOptions, listen, stop_signal};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 use crate::api::{access, adhoc, http, postgres};
 use crate::evaluate::{DetectorLimits, Retention, leader};
@@ -69,7 +70,30 @@ enum Role {
     Evaluate,
 }
 
+/// Kafka and the store may not answer at all. Whatever is cut short is read again after a restart.
+const STOP_WITHIN: Duration = Duration::from_secs(8);
+
 pub(crate) async fn run(options: Options, knowledge: Knowledge, fleet_path: Option<PathBuf>) -> Result<()> {
+    let (stop, mut failure) = (stop_signal()?, None);
+    let deadline = async {
+        stop.cancelled().await;
+        tokio::time::sleep(STOP_WITHIN).await;
+    };
+    tokio::select! {
+        started = serve(options, knowledge, fleet_path, stop.clone(), &mut failure) => started?,
+        () = deadline => tracing::warn!("stopping without waiting any longer for Kafka or the store"),
+    }
+    failure.map_or(Ok(()), Err)
+}
+
+/// `failure` gets the first error of a task, which may be long before the others have ended.
+async fn serve(
+    options: Options,
+    knowledge: Knowledge,
+    fleet_path: Option<PathBuf>,
+    stop: CancellationToken,
+    failure: &mut Option<anyhow::Error>,
+) -> Result<()> {
     let (ingests, evaluates) = (options.role != Some(Role::Evaluate), options.role != Some(Role::Ingest));
     ensure!(evaluates || options.live || options.kafka.is_set(), "--role ingest needs --kafka or --live");
     let access = Arc::new(options.access.check([Some(options.listen), options.postgres_listen].into_iter().flatten())?);
@@ -85,10 +109,11 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge, fleet_path: Opti
         kafka_lag: AtomicI64::new(-1),
         ingest_problem: watch::Sender::new((ingests && options.kafka.is_set()).then(|| STARTING.to_owned())),
         evaluation_problem: watch::Sender::default(),
-        stop: stop_signal()?,
+        read_error: watch::Sender::default(),
+        stop,
     });
     let telemetry = telemetry::Telemetry::start(&shared)?;
-    let listener = bind(options.listen)?;
+    let listener = listen(options.listen).await?;
     let address = listener.local_addr()?;
     let store = Store::open_or_create(&options.store).await?;
     let adhoc = Arc::new(adhoc::AdHoc::new(shared.clone(), &store, options.limits));
@@ -131,24 +156,19 @@ pub(crate) async fn run(options: Options, knowledge: Knowledge, fleet_path: Opti
         tasks.spawn(alerts::Sender::new(options.alerts, &url, shared.clone())?.run(store));
     }
     if let Some(address) = options.postgres_listen {
-        let listener = bind(address)?;
+        let listener = listen(address).await?;
         tracing::info!("listening for Postgres clients on {}", listener.local_addr()?);
         tasks.spawn(postgres::serve(listener, adhoc.clone(), access.clone(), shared.stop.clone()));
     }
     tracing::info!("listening on {url}");
     tasks.spawn(http::serve(listener, shared.clone(), adhoc, access));
 
-    let mut outcome = Ok(());
     while let Some(ended) = tasks.join_next().await {
         shared.stop.cancel();
-        outcome = outcome.and(ended.map_err(Into::into).and_then(|result| result));
+        if let Err(error) = ended.map_err(Into::into).flatten() {
+            failure.get_or_insert(error);
+        }
     }
     telemetry.stop().await;
-    outcome
-}
-
-fn bind(address: SocketAddr) -> Result<std::net::TcpListener> {
-    let listener = std::net::TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-    listener.set_nonblocking(true)?;
-    Ok(listener)
+    Ok(())
 }

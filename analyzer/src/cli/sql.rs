@@ -31,7 +31,7 @@ impl Common {
         // Other machines can read only files.
         #[cfg(feature = "ballista")]
         let usage = super::input::StoreUse { may_fold: self.ballista.is_none(), ..usage };
-        let source = self.input.open_for(statement, &self.paths, usage).await?;
+        let source = self.input.open_for(statement, &self.input.filter, &self.paths, usage).await?;
         print_notes(source.notes());
         #[cfg(feature = "ballista")]
         if let Source::Local(session, notes) = source {

@@ -9,7 +9,7 @@ use tracing::{Instrument, debug_span};
 use super::upkeep::Upkeep;
 use super::{State, as_stored};
 use mountwatch_episodes::classify::Rules;
-use mountwatch_episodes::time::{self, DAY};
+use mountwatch_episodes::time;
 use mountwatch_episodes::{FoldState, Rows};
 use mountwatch_query::Snapshot;
 use mountwatch_store::{Archives, Checkpoint, Derived, Records, Store, Unread, Unusable};
@@ -63,13 +63,9 @@ impl Evaluator {
     }
 
     /// Folds all retained records again, and replaces the tables.
-    pub(crate) async fn rebuild(store: &Store, state: State, rules: Arc<Rules>) -> Result<Self> {
-        let mut state = State { rules_hash: rules.hash().to_owned(), ..state };
-        let mut records = Records::open_or_create(store).await?;
-        // The boundary is saved before the records go, so a crash between the two is mended here.
-        if let Some(before) = state.expired_before {
-            records.expire(before / DAY).await?;
-        }
+    pub(crate) async fn rebuild(store: &Store, mut state: State, rules: Arc<Rules>) -> Result<Self> {
+        state.rules_hash = rules.hash().to_owned();
+        let records = Records::open_or_create(store).await?;
         let (derived, lost) = Derived::begin_rebuild(store, state.expired_before).await?;
         state.repairs.note(lost);
         Ok(Self::new(store, state, records, FoldState::new(rules, None), derived))
@@ -85,8 +81,11 @@ impl Evaluator {
             state.repairs.note(mended);
             state.save(store).await?;
         }
-        state.checkpoint.take_if(|_| must_rebuild);
-        let Some(name) = &state.checkpoint else { return Self::rebuild(store, state, rules).await };
+        let must_rebuild = state.mend_expiry_mark(store).await? || must_rebuild;
+        let Some(name) = state.checkpoint.as_ref().filter(|_| !must_rebuild) else {
+            state.checkpoint = None;
+            return Self::rebuild(store, state, rules).await;
+        };
         let fold_state = FoldState::new(rules.clone(), None);
         let Checkpoint { records_id, records_version, rules_hash, fold_hash, tables } =
             Checkpoint::read(store, name, &fold_state).await?;
@@ -96,7 +95,7 @@ impl Evaluator {
         let derived = Derived::resume(store, tables, state.expired_before).await?;
         // Rows that two sets of rules, or two releases, had a hand in are those of neither.
         let is_same = rules_hash == rules.hash() && fold_hash == mountwatch_episodes::fold_hash();
-        let state = State { rules_hash: if is_same { rules_hash } else { String::new() }, ..state };
+        state.rules_hash = if is_same { rules_hash } else { String::new() };
         Ok(Self { read_version: Some(records_version), ..Self::new(store, state, records, fold_state, derived) })
     }
 
@@ -146,8 +145,10 @@ impl Evaluator {
         work(self).inspect_err(|_| self.stage = Stage::Broken)
     }
 
-    /// Looks for damage that would otherwise show only as errors that never end, or to other readers.
-    pub(crate) async fn check_store(&mut self) -> Result<()> {
+    /// Looks for damage that would otherwise show only as errors that never end, or to other readers. It reads
+    /// the files that `errors` name.
+    pub(crate) async fn check_store(&mut self, errors: &str) -> Result<()> {
+        self.derived.examine(errors).await?;
         match tokio::try_join!(Records::open(&self.store), Derived::stored_files(&self.store, &self.state.tables)) {
             // Resuming mends a log, with no need for a rebuild.
             Err(error) if error.is::<Unusable>() => self.or_break(|_| Err(anyhow!("{error}"))),
@@ -169,11 +170,18 @@ impl Evaluator {
     async fn read_records(&mut self) -> Result<()> {
         if self.unread.is_empty() {
             self.unread = self.records.files_since(self.read_version).await?;
-            self.read_version = Some(self.records.version());
+            if self.read_version.replace(self.records.version()).is_some() {
+                self.unread.days().for_each(|day| self.state.ages.note_arrival(day));
+            }
         }
+        self.records.admit_due(&self.fold_state).await?;
         if let Some((day, count)) = self.records.read_day(&mut self.unread, &self.fold_state).await? {
             self.derived.begin_day(day);
             self.upkeep.count_records(count);
+        }
+        if let Some(heard_at) = self.fold_state.keep_to(self.records.present()) {
+            let day = time::timestamp(heard_at).strftime("%F");
+            self.state.clock_faults.note([format!("the store has records of {day} that are dated in the future")]);
         }
         Ok(())
     }
@@ -207,8 +215,8 @@ impl Evaluator {
     /// Takes the place of the evaluator that went on working while this one was prepared.
     pub(crate) fn succeed(&mut self, earlier: Self) {
         let own = std::mem::replace(&mut self.state, earlier.state);
+        self.state.take_notes_of(&own);
         self.state.rules_hash = own.rules_hash;
-        self.state.repairs.merge(&own.repairs);
         self.derived.succeed(earlier.derived);
         // Its rows are older than those that were last committed.
         self.stage = Stage::Reading;

@@ -16,7 +16,8 @@ impl Imports {
     pub(super) fn follow(&mut self, coverage: &Coverage) {
         let imported = coverage.clusters.iter().filter(|(_, it)| !it.is_live && !it.is_retired);
         let seen = |name, watermark| {
-            self.0.get(name).copied().filter(|known| known.0 == watermark).unwrap_or((watermark, time::now()))
+            let known = self.0.get(name).copied().filter(|known| known.0 == watermark && known.1 <= time::now());
+            known.unwrap_or((watermark, time::now()))
         };
         self.0 = imported.map(|(name, it)| (name.clone(), seen(name, it.time))).collect();
     }

@@ -82,7 +82,7 @@ impl Loop {
     async fn recover(mut error: anyhow::Error, leader: &mut Option<LeaderState>, setback: &mut Setback) -> String {
         if let Some(evaluator) = leader.as_mut().map(|it| &mut it.evaluator).filter(|it| it.can_go_on())
             && !error.is::<Unusable>()
-            && let Err(damage) = evaluator.check_store().await
+            && let Err(damage) = evaluator.check_store(&format!("{error:#}")).await
             && (damage.is::<Unusable>() || !evaluator.can_go_on())
         {
             error = damage;
@@ -113,7 +113,7 @@ impl Loop {
             Some(leader) => leader.evaluator.refresh().await,
             None => Ok(()),
         };
-        let stored = State::load(&self.store).await?;
+        let stored = State::load_to_take(&self.store, &self.owner).await?;
         if stored.is_leased_to_another(&self.owner) {
             if self.shared.view().is_none_or(|view| view.is_own) {
                 tracing::warn!(evaluator = stored.owner, "another evaluator has this store; standing by");
@@ -128,8 +128,11 @@ impl Loop {
                 None => self.take_over(&stored, lease, setback).await?,
             };
             let leader = slot.insert(leader);
-            leader.evaluator.state.repairs.merge(&stored.repairs);
+            leader.evaluator.state.take_notes_of(&stored);
             refreshed?;
+            if let Some(error) = self.shared.read_error.send_replace(None) {
+                leader.evaluator.derived.examine(&error).await?;
+            }
             let snapshot = leader.evaluator.catch_up().await?;
             leader.evaluator.state.imports.follow(&snapshot.coverage);
             let snapshot = self.with_dormant(snapshot, &leader.evaluator.state);
@@ -214,14 +217,15 @@ impl Loop {
         users_detectors.begin_those_due(&snapshot, &self.session(&snapshot, DAY)?);
         let mut built_in = session.detect(Pace::EveryEvaluation).await;
         built_in.extend(surveyor.outcomes(&session).await);
-        if built_in.values().any(Result::is_err) {
-            evaluator.check_store().await?;
+        let errors: String = built_in.values().filter_map(|it| it.as_ref().err().map(String::as_str)).collect();
+        if !errors.is_empty() {
+            evaluator.check_store(&errors).await?;
         }
         let Detection { mut findings, held } = Detection::of(built_in, users_detectors.outcomes().await, library);
         let state = &mut evaluator.state;
-        findings.extend(
-            [state.repairs.finding(), imports::notice(&snapshot.dormant), self.fleet_finding()].into_iter().flatten(),
-        );
+        let (damage, clocks) = (state.repairs.of_damage(), state.clock_faults.of_clocks());
+        findings
+            .extend([damage, clocks, imports::notice(&snapshot.dormant), self.fleet_finding()].into_iter().flatten());
         let (tracker, resolved) =
             state.tracker.advanced(session.with_waiters(findings).await?, &held, time::now(), rules);
         state.repairs.note(History(&self.store).add(&resolved).await?);
@@ -284,7 +288,8 @@ impl Loop {
             }
             None => Vec::new(),
         };
-        let view = View { snapshot, state, report, metrics, is_own: began.is_some() };
+        let examples = session.teams_examples().await?;
+        let view = View { snapshot, state, report, metrics, examples, is_own: began.is_some() };
         self.shared.view.send_replace(Some(Arc::new(view)));
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Turns records into a snapshot that can be queried: once in memory, or continuously in a store.
 
+mod ages;
 mod detection;
 mod evaluator;
 mod imports;

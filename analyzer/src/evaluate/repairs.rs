@@ -1,4 +1,4 @@
-//! The damage that was found in the store and worked around. It is told for a while, since a disk or a person caused it.
+//! What was found wrong in the store and mended. It is told for a while, since a disk, a clock or a person caused it.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,10 +31,18 @@ impl Repairs {
         self.0.iter().filter(|it| is_recent(it)).map(|(what, _)| what.as_str())
     }
 
-    pub(super) fn finding(&self) -> Option<Finding> {
-        let summary = format!("the store was damaged and has been mended: {}", self.recent().next()?);
-        let mut finding =
-            Finding::blind_spot("repairs", summary, "Check the store's disk, and what else writes or deletes there.");
+    pub(super) fn of_damage(&self) -> Option<Finding> {
+        let next_step = "Check the store's disk, and what else writes or deletes there.";
+        self.finding("repairs", "the store was damaged and has been mended", next_step)
+    }
+
+    pub(super) fn of_clocks(&self) -> Option<Finding> {
+        let next_step = "Check the clocks of the machines that evaluate and ingest this store.";
+        self.finding("clocks", "a clock is or was wrong", next_step)
+    }
+
+    fn finding(&self, key: &str, headline: &str, next_step: &str) -> Option<Finding> {
+        let mut finding = Finding::blind_spot(key, format!("{headline}: {}", self.recent().next()?), next_step);
         (finding.severity, finding.trend) = (Severity::Warning, Some("over".to_owned()));
         finding.evidence = Some(self.recent().collect::<Vec<_>>().join("; "));
         Some(finding)
@@ -42,5 +50,5 @@ impl Repairs {
 }
 
 fn is_recent((_, found_at): &(String, i64)) -> bool {
-    time::now() - found_at < TOLD_FOR
+    (time::now() - found_at).abs() < TOLD_FOR
 }

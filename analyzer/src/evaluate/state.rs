@@ -1,22 +1,26 @@
 //! What the evaluator keeps beside the tables: their stamp, its checkpoint, its lease, coverage, findings and incidents.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::ages::Ages;
 use super::imports::Imports;
 use super::pod_starts::PodStarts;
 use super::repairs::Repairs;
 use crate::output::Digest;
-use mountwatch_episodes::Coverage;
-use mountwatch_episodes::time;
+use mountwatch_episodes::time::{self, MINUTE};
+use mountwatch_episodes::{CLOCK_SKEW, Coverage};
 use mountwatch_query::Tracker;
-use mountwatch_store::{Records, Stamps, Store, Unusable};
+use mountwatch_store::{Derived, Records, Stamps, Store, Unusable};
 
 const FILE: &str = "evaluation.json";
 /// The state as it was at the latest checkpoint or expiry.
 const SPARE: &str = "evaluation.spare.json";
+/// That of a release which did not say, at its default interval.
+const USUAL_LEASE: i64 = MINUTE;
+const LEASE_POLL: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -28,11 +32,15 @@ pub(crate) struct State {
     pub(crate) evaluated_at: i64,
     /// When a server first had the store.
     pub(crate) served_since: Option<i64>,
+    pub(crate) ages: Ages,
     pub(crate) repairs: Repairs,
+    pub(crate) clock_faults: Repairs,
     pub(crate) checkpoint: Option<String>,
     /// Which evaluator is at work, and until when others must take it to be.
     pub(crate) owner: String,
     pub(crate) lease_until: i64,
+    /// Its holder renews the lease more often than this.
+    lease_length: Option<i64>,
     /// Records ingested before this time have been deleted.
     pub(crate) expired_before: Option<i64>,
     pub(crate) coverage: Coverage,
@@ -51,6 +59,50 @@ impl State {
             Err(error) if !error.is::<Unusable>() => Err(error),
             unusable => Self::stand_in(store, unusable.is_err()).await,
         }
+    }
+
+    /// For one who may take the store. A lease that ends in the far future was given by a wrong clock, or is read by
+    /// one. It is ended unless its holder renews it while we watch.
+    pub(crate) async fn load_to_take(store: &Store, owner: &str) -> Result<Self> {
+        let state = Self::load(store).await?;
+        let length = state.lease_length.unwrap_or(USUAL_LEASE);
+        if state.lease_until <= time::now() + length + CLOCK_SKEW {
+            return Ok(state);
+        }
+        let began = Instant::now();
+        while state.owner != owner && time::micros(began.elapsed()) < length {
+            tokio::time::sleep(LEASE_POLL).await;
+            let latest = Self::load(store).await?;
+            if latest.lease_until != state.lease_until {
+                return Ok(latest);
+            }
+        }
+        let end = |mut stored: Self| {
+            if stored.lease_until == state.lease_until {
+                let until = time::timestamp(std::mem::take(&mut stored.lease_until));
+                stored.clock_faults.note([format!("the evaluator's lease ran until {until:.0}, and was ended")]);
+            }
+            Ok(stored)
+        };
+        Self::update(store, end).await
+    }
+
+    /// Earlier releases expired records by the clock alone. Returns whether that had left a mark in the future.
+    pub(super) async fn mend_expiry_mark(&mut self, store: &Store) -> Result<bool> {
+        let Some(mark) = self.expired_before.filter(|&mark| mark > time::now()) else { return Ok(false) };
+        // Every stored episode stays frozen, so nothing is lost if it is this clock that is behind.
+        let mended = Derived::last_start(store).await?.unwrap_or(0).max(time::now());
+        if mended < mark {
+            self.expired_before = Some(mended);
+            self.clock_faults.note([format!("records had been expired up to {:.0}", time::timestamp(mark))]);
+        }
+        Ok(mended < mark)
+    }
+
+    /// The time by which to judge the age of the store's files: that of the last save by their own clock, unless ours
+    /// is behind it.
+    pub(super) async fn saved_at(store: &Store) -> Result<i64> {
+        Ok(store.written_at(FILE).await?.min(time::now()))
     }
 
     /// For a file that is damaged or missing.
@@ -77,8 +129,9 @@ impl State {
     pub(crate) async fn claim(store: &Store, owner: &str, lease: Duration) -> Result<Self> {
         let claim = |stored: Self| {
             ensure!(!stored.is_leased_to_another(owner), "{} is evaluating this store", stored.owner);
-            let served_since = stored.served_since.or((!owner.is_empty()).then(time::now));
-            Ok(Self { owner: owner.to_owned(), served_since, lease_until: time::now() + time::micros(lease), ..stored })
+            let served_since = stored.served_since.into_iter().chain((!owner.is_empty()).then(time::now)).min();
+            let (lease_until, lease_length) = (time::now() + time::micros(lease), Some(time::micros(lease)));
+            Ok(Self { owner: owner.to_owned(), served_since, lease_until, lease_length, ..stored })
         };
         Self::update(store, claim).await
     }
@@ -93,11 +146,19 @@ impl State {
     }
 
     pub(crate) async fn save(&self, store: &Store) -> Result<()> {
-        let change = |Self { lease_until, mut repairs, .. }| {
-            repairs.merge(&self.repairs);
-            Self { lease_until: lease_until.max(self.lease_until), repairs, ..self.clone() }
+        let change = |stored: Self| {
+            // A renewal may have come between. A lease that a wrong clock gave is not prolonged.
+            let longest = time::now() + self.lease_length.unwrap_or(0);
+            let mut state = Self { lease_until: stored.lease_until.max(self.lease_until).min(longest), ..self.clone() };
+            state.take_notes_of(&stored);
+            state
         };
         Self::change_as(store, &self.owner, change).await
+    }
+
+    pub(super) fn take_notes_of(&mut self, other: &Self) {
+        self.repairs.merge(&other.repairs);
+        self.clock_faults.merge(&other.clock_faults);
     }
 
     /// For the changes after which files are deleted.

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::Evaluator;
 use super::evaluator::Stage;
+use super::{Evaluator, State};
 use mountwatch_episodes::time::{self, DAY};
-use mountwatch_episodes::{Rows, fold_hash};
+use mountwatch_episodes::{Forgotten, Rows, fold_hash};
 use mountwatch_query::History;
 use mountwatch_store::{Checkpoint, Expiry};
 
@@ -58,12 +58,13 @@ impl Evaluator {
     /// Nothing is deleted without `retention`.
     #[tracing::instrument(skip_all)]
     pub(crate) async fn maintain(&mut self, retention: Option<Retention>) -> Result<()> {
+        self.state.ages.tick(self.state.coverage.newest());
         self.cut().await?;
         if is_due(self.upkeep.checkpointed_at) || self.upkeep.records_since >= CHECKPOINT_RECORDS {
             self.checkpoint().await?;
             if let Some(retention) = retention.filter(|_| is_due(self.upkeep.cleaned_at)) {
                 self.clean().await?;
-                History(&self.store).expire(time::now() - time::micros(retention.keep_episodes)).await?;
+                History(&self.store).clean(self.older_than(retention.keep_episodes)).await?;
             }
         }
         self.records.compact(&self.fold_state).await?;
@@ -88,7 +89,7 @@ impl Evaluator {
             fold_hash: fold_hash().to_owned(),
             tables: self.derived.saved(),
         };
-        let name = checkpoint.write(&self.store, &mut self.fold_state).await?;
+        let name = checkpoint.write(&self.store, self.state.checkpoint.as_deref(), &mut self.fold_state).await?;
         self.state.checkpoint = Some(name.clone());
         self.state.save_with_spare(&self.store).await?;
         (self.upkeep.checkpointed_at, self.upkeep.records_since) = (Some(Instant::now()), 0);
@@ -98,29 +99,46 @@ impl Evaluator {
     /// Call it right after a checkpoint, since an earlier one may need what it deletes.
     pub(crate) async fn clean(&mut self) -> Result<()> {
         self.upkeep.cleaned_at = Some(Instant::now());
-        self.check_store().await?;
-        self.records.clean().await?;
-        self.derived.clean().await?;
-        self.archives.clean(&self.fold_state).await
+        self.check_store("").await?;
+        self.derived.scrub().await?;
+        let now = State::saved_at(&self.store).await?;
+        self.records.clean(now).await?;
+        self.derived.clean(now).await?;
+        self.archives.clean(&self.fold_state, now).await
+    }
+
+    /// Writes all of an earlier release's records anew, which a server does a little at a time. Call it before any is read.
+    pub(crate) async fn renew_records(&mut self) -> Result<()> {
+        while self.records.compact(&self.fold_state).await? {}
+        Ok(())
+    }
+
+    fn older_than(&self, age: Duration) -> i64 {
+        self.state.ages.older_than(time::micros(age), time::now())
     }
 
     /// The tables change with the next commit.
     async fn expire(&mut self, Retention { keep_records, keep_episodes }: Retention) -> Result<()> {
-        let due = (time::now() - time::micros(keep_records)).div_euclid(DAY);
-        let before_day = self.state.expired_before.map_or(due, |earlier| due.max(earlier / DAY));
+        self.state.ages.forget_older_than(time::micros(keep_records.max(keep_episodes)));
+        let due = self.older_than(keep_records).div_euclid(DAY);
+        // An ingester whose clock is behind files new records under an old day.
+        let before_day = self.fold_state.first_day_reaching((due + 1) * DAY).map_or(due, |day| day.min(due));
         if self.upkeep.first_day == Some(before_day)
             || (self.state.expired_before.is_none() && !self.records.has_any_before(before_day)?)
         {
             return Ok(());
         }
-        self.state.expired_before = Some(before_day * DAY);
+        self.state.expired_before = self.state.expired_before.max(Some(before_day * DAY));
         self.state.save_with_spare(&self.store).await?;
-        self.records.expire(before_day).await?;
-        (self.upkeep.first_day, self.upkeep.checkpointed_at, self.has_working_changed) = (Some(before_day), None, true);
-        self.or_break(|it| {
-            let (clusters, rows) = it.fold_state.forget(before_day)?;
-            let expiry = Expiry { before_day, episodes_before: time::now() - time::micros(keep_episodes), clusters };
-            it.derived.expire(expiry, Rows::batches(&[&rows]).into())
-        })
+        (self.upkeep.checkpointed_at, self.has_working_changed) = (None, true);
+        let episodes_before = self.older_than(keep_episodes);
+        let carried = self.or_break(|it| {
+            let Forgotten { clusters, last_rows, carried } = it.fold_state.forget(before_day)?;
+            it.derived.expire(Expiry { before_day, episodes_before, clusters }, Rows::batches(&[&last_rows]).into())?;
+            Ok(carried)
+        })?;
+        self.records.expire(before_day, &carried).await?;
+        self.upkeep.first_day = Some(before_day);
+        Ok(())
     }
 }

@@ -10,13 +10,15 @@ use std::time::Duration;
 use anyhow::Result;
 use mountwatch_collector::internal::printable;
 use serde_json::{Value, json};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 use url::Url;
 
 use crate::evaluate::State;
 use crate::output::impact_in_words;
-use crate::shared::Shared;
+use crate::shared::{Shared, View};
 use mountwatch_episodes::time::{self, MINUTE};
-use mountwatch_query::{Assessment, Finding, Fleet, Incident, Member};
+use mountwatch_query::{Assessment, Examples, Finding, Fleet, Incident, Member};
 use mountwatch_store::Store;
 
 const RESEND: Duration = Duration::from_secs(15);
@@ -45,6 +47,7 @@ pub(crate) struct Options {
 }
 
 type Labels = BTreeMap<String, String>;
+type Alerts = Arc<[Value]>;
 
 pub(crate) struct Sender {
     shared: Arc<Shared>,
@@ -62,11 +65,9 @@ fn labels(finding: &Finding, incident: &Incident, cluster: Option<&str>, share: 
     // The impact never shrinks, so the label does not change, and page again, when a part recovers.
     let struck = incident.impact.places().filter(|it| Some(it.0) == cluster).filter_map(|it| Some((it.0, it.1?)));
     let mut struck = struck.filter(|(cluster, name)| fleet.team_of(cluster, name) == share.team).map(|it| it.1);
-    let namespace = finding
-        .slice
-        .get("namespace")
-        .map(String::as_str)
-        .or_else(|| struck.next().filter(|_| struck.next().is_none()));
+    let is_own = |name: &&str| cluster.and_then(|cluster| fleet.team_of(cluster, name)) == share.team;
+    let sliced = finding.slice.get("namespace").map(String::as_str).filter(is_own);
+    let namespace = sliced.or_else(|| struck.next().filter(|_| struck.next().is_none()));
     let labels = [
         ("alertname", Some(&*format!("Mountwatch{}", capitalised.collect::<String>()))),
         ("severity", Some(finding.severity.word())),
@@ -124,20 +125,24 @@ impl Sender {
 
     pub(crate) async fn run(mut self, store: Store) -> Result<()> {
         let (mut changes, stop) = (self.shared.view.subscribe(), self.shared.stop.clone());
+        // Each has a task of its own, so that one which hangs delays no other.
+        let (latest, mut posting) = (watch::Sender::<Alerts>::default(), JoinSet::new());
+        for target in &self.targets {
+            posting.spawn(keep_posting(self.client.clone(), target.clone(), latest.subscribe()));
+        }
         // What was firing before a restart still is in Alertmanager, and may have resolved by the first evaluation.
-        self.remember(&State::load(&store).await?.tracker.assessment(), time::now());
+        self.remember(&State::load(&store).await?.tracker.assessment(), &Examples::default(), time::now());
         while stop.run_until_cancelled(tokio::time::timeout(RESEND, changes.changed())).await.is_some() {
             if let Some(view) = self.shared.view().filter(|_| !self.targets.is_empty()) {
-                let alerts = self.alerts(&view.state);
-                futures::future::join_all(self.targets.iter().map(|target| self.post(target, &alerts))).await;
+                latest.send_replace(self.alerts(&view).into());
             }
         }
         Ok(())
     }
 
-    fn alerts(&mut self, state: &State) -> Vec<Value> {
+    fn alerts(&mut self, View { state, examples, .. }: &View) -> Vec<Value> {
         let now = time::now();
-        self.remember(&self.shared.assessment(state), now);
+        self.remember(&self.shared.assessment(state), examples, now);
         self.sent.retain(|_, (_, was_open_at)| now - *was_open_at < RESOLVED_FOR);
         let with_end = |(alert, was_open_at): &(Value, i64)| {
             let mut alert = alert.clone();
@@ -158,17 +163,28 @@ impl Sender {
         alerts
     }
 
-    fn remember(&mut self, assessment: &Assessment, now: i64) {
+    fn remember(&mut self, assessment: &Assessment, examples: &Examples, now: i64) {
         let incidents: HashMap<_, _> = assessment.incidents.iter().map(|it| (&it.id, it)).collect();
-        let fleet = self.shared.knowledge().fleet;
+        let knowledge = self.shared.knowledge();
+        let (fleet, mut told) = (&knowledge.fleet, HashMap::new());
         for finding in &assessment.findings {
             let Some(incident) = finding.incident.as_ref().and_then(|id| incidents.get(id)) else { continue };
             let named = finding.clusters.as_deref().filter(|it| !it.is_empty());
             for cluster in named.map_or_else(|| vec![finding.slice.get("cluster")], |it| it.iter().map(Some).collect())
             {
                 let (cluster, members) = (cluster.map(String::as_str), assessment.members.get(&finding.id));
-                for share in shares(finding, members.map_or(&[], Vec::as_slice), cluster, &fleet) {
-                    let labels = labels(finding, incident, cluster, &share, &fleet);
+                for share in shares(finding, members.map_or(&[], Vec::as_slice), cluster, fleet) {
+                    let labels = labels(finding, incident, cluster, &share, fleet);
+                    let telling = match share.team {
+                        None => Some((finding, *incident)),
+                        Some(team) => {
+                            let theirs =
+                                told.entry(team).or_insert_with(|| assessment.told_to(team, examples, &knowledge));
+                            let own_finding = theirs.findings.iter().find(|it| it.id == finding.id);
+                            own_finding.zip(theirs.incidents.iter().find(|it| it.id == incident.id))
+                        }
+                    };
+                    let Some((finding, incident)) = telling else { continue };
                     let alert = self.alert(finding, incident, &labels, &share, now);
                     self.sent.insert(labels, (alert, now));
                 }
@@ -210,11 +226,14 @@ impl Sender {
             "generatorURL": link.as_str(),
         })
     }
+}
 
-    async fn post(&self, target: &str, alerts: &[Value]) {
-        if let Err(error) =
-            self.client.post(target).json(alerts).send().await.and_then(reqwest::Response::error_for_status)
-        {
+/// Sends the latest alerts whenever there are any that it has not sent.
+async fn keep_posting(client: reqwest::Client, target: String, mut latest: watch::Receiver<Alerts>) {
+    while latest.changed().await.is_ok() {
+        let alerts = latest.borrow_and_update().clone();
+        let answer = client.post(&target).json(&alerts).send().await;
+        if let Err(error) = answer.and_then(reqwest::Response::error_for_status) {
             let host = error.url().and_then(Url::host_str).unwrap_or("").to_owned();
             tracing::warn!(host, "cannot send alerts: {:#}", anyhow::Error::new(error.without_url()));
         }

@@ -124,7 +124,7 @@ impl Ingester {
         let offsets = Offsets { consumer: &self.consumer, topic: &self.topic };
         while let Err(error) = runtime.block_on(self.committer.rewind_if_restored(&offsets)) {
             // Polling hears the client's own account of the failure, which says more.
-            while self.consumer.poll(POLL).is_some() {}
+            while !stop.is_cancelled() && self.consumer.poll(POLL).is_some() {}
             self.consumer.context().report_once(format!("Kafka: {error:#}"));
             if stop.is_cancelled() {
                 return Ok(());

@@ -1,6 +1,6 @@
 //! Query results on standard output.
 
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -32,21 +32,13 @@ pub(crate) async fn write_rows(stream: SendableRecordBatchStream, format: RowFor
     match format {
         RowFormat::Table => {
             let batches: Vec<_> =
-                batches.and_then(async |batch| as_text(&batch, |cell, _| printable(&cell))).try_collect().await?;
+                batches.and_then(async |batch| as_text(&batch, |cell, _| printable(cell))).try_collect().await?;
             writeln!(output, "{}", pretty_format_batches(&batches)?)?;
         }
         RowFormat::Csv => {
-            let (is_terminal, mut is_first) = (std::io::stdout().is_terminal(), true);
+            let mut is_first = true;
             while let Some(batch) = batches.try_next().await? {
-                let batch = as_text(&batch, |cell, is_number| {
-                    let cell = if is_terminal { printable(&cell) } else { cell };
-                    // A spreadsheet would run it as a formula.
-                    if !is_number && cell.starts_with(['=', '+', '-', '@', '\t', '\r']) {
-                        format!("'{cell}")
-                    } else {
-                        cell
-                    }
-                })?;
+                let batch = as_text(&batch, csv_cell)?;
                 datafusion::arrow::csv::WriterBuilder::new()
                     .with_header(std::mem::take(&mut is_first))
                     .build(&mut piece)
@@ -69,13 +61,25 @@ pub(crate) async fn write_rows(stream: SendableRecordBatchStream, format: RowFor
     Ok(count)
 }
 
-/// Every cell as text, passed through `guard` along with whether its column holds numbers.
-fn as_text(batch: &RecordBatch, guard: impl Fn(String, bool) -> String) -> Result<RecordBatch> {
+/// A file or a pipe may end up on a terminal too, so only line breaks and tabs stay as they are.
+fn csv_cell(text: &str, is_number: bool) -> String {
+    // A spreadsheet would run it as a formula.
+    let is_formula = !is_number && text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+    let mut cell = String::from(if is_formula { "'" } else { "" });
+    for piece in text.split_inclusive(['\n', '\t']) {
+        let words = piece.trim_end_matches(['\n', '\t']);
+        cell.extend([&printable(words), &piece[words.len()..]]);
+    }
+    cell
+}
+
+/// Every cell and column name as text, passed through `guard` along with whether it is a number.
+fn as_text(batch: &RecordBatch, guard: impl Fn(&str, bool) -> String) -> Result<RecordBatch> {
     let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
         let formatter = ArrayFormatter::try_new(column, &FormatOptions::default())?;
         let cells = (0..column.len())
-            .map(|row| Ok(Some(guard(formatter.value(row).try_to_string()?, field.data_type().is_numeric()))));
-        Ok((field.name(), Arc::new(cells.collect::<Result<StringArray>>()?) as ArrayRef))
+            .map(|row| Ok(Some(guard(&formatter.value(row).try_to_string()?, field.data_type().is_numeric()))));
+        Ok((guard(field.name(), false), Arc::new(cells.collect::<Result<StringArray>>()?) as ArrayRef))
     });
     Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
 }

@@ -2,7 +2,7 @@
 
 mod server;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use datafusion::execution::SendableRecordBatchStream;
 use serde_json::Value;
 
@@ -10,10 +10,14 @@ pub(crate) use self::server::{Server, ServerArgs};
 use crate::output::{self, Report};
 use mountwatch_query::{Gate, GateOutcome, Session, WhyAnswer, plainly};
 
+pub(crate) const NO_SOURCE: &str = "nothing to read: give --input, --live, --store or --server";
+
 pub(crate) enum Source {
     /// With what the user should know about how it was read.
     Local(Session, Vec<String>),
     Remote(Server),
+    /// None was given. It has the rules, the settings and the views' columns.
+    Missing(Session),
 }
 
 impl Source {
@@ -23,7 +27,10 @@ impl Source {
 
     pub(crate) async fn rows(&self, sql: &str) -> Result<SendableRecordBatchStream> {
         match self {
-            Self::Local(session, _) => session.plan(sql).await?.execute_stream().await.map_err(plainly),
+            Self::Missing(session) if session.reads_data(sql)? => bail!(NO_SOURCE),
+            Self::Local(session, _) | Self::Missing(session) => {
+                session.plan(sql).await?.execute_stream().await.map_err(plainly)
+            }
             Self::Remote(server) => server.rows(sql).await,
         }
     }
@@ -31,6 +38,7 @@ impl Source {
     pub(crate) async fn report(&self) -> Result<Report> {
         match self {
             Self::Local(session, notes) => Report::of(session, notes.clone()).await,
+            Self::Missing(_) => bail!(NO_SOURCE),
             Self::Remote(server) => server.get("api/v1/findings", None).await,
         }
     }
@@ -38,6 +46,7 @@ impl Source {
     pub(crate) async fn page_data(&self, report: Report) -> Result<Value> {
         match self {
             Self::Local(session, _) => output::page_data(session, report, true).await,
+            Self::Missing(_) => bail!(NO_SOURCE),
             Self::Remote(server) => server.get("page-data", Some(("self-contained", "true"))).await,
         }
     }
@@ -45,6 +54,7 @@ impl Source {
     pub(crate) async fn gate(&self, gate: Gate) -> Result<GateOutcome> {
         match self {
             Self::Local(session, _) => gate.judge(session).await,
+            Self::Missing(_) => bail!(NO_SOURCE),
             Self::Remote(server) => server.get("api/v1/gate", Some((&gate.component, &gate.version))).await,
         }
     }
@@ -52,6 +62,7 @@ impl Source {
     pub(crate) async fn why(&self, name: &str) -> Result<WhyAnswer> {
         match self {
             Self::Local(session, _) => session.why(name).await,
+            Self::Missing(_) => bail!(NO_SOURCE),
             Self::Remote(server) => server.get("api/v1/why", Some(("name", name))).await,
         }
     }

@@ -43,6 +43,10 @@ impl Description {
         Self { parameters: parameters.iter().map(Type::oid).collect(), columns }
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        size_of_val(&self.parameters[..]) + self.columns.iter().map(|it| size_of_val(it) + it.0.len()).sum::<usize>()
+    }
+
     pub(crate) fn parameters(&self) -> Vec<Type> {
         self.parameters.iter().copied().map(type_of).collect()
     }

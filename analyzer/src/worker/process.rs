@@ -14,6 +14,8 @@ use super::protocol::{Request, Setup};
 use mountwatch_query::Snapshot;
 
 const ANSWER_BYTES_IN_MEMORY: usize = 64 << 10;
+/// An answer in a file takes at least this much of the room for answers, so that they cannot use up the open files.
+const LEAST_KIB_OF_A_FILE: u32 = 8 << 10;
 const MAX_ERROR_BYTES: u64 = 8 << 10;
 
 /// It waits in a temporary file, so that clients who read slowly take none of the server's memory.
@@ -97,7 +99,7 @@ impl Worker {
             tokio::io::copy(&mut frame, &mut tokio::io::sink()).await?;
             return Ok(Err(anyhow!("{}", String::from_utf8_lossy(&error))));
         }
-        let kib = if length as usize > ANSWER_BYTES_IN_MEMORY { length >> 10 } else { 0 };
+        let kib = if length as usize > ANSWER_BYTES_IN_MEMORY { LEAST_KIB_OF_A_FILE.max(length >> 10) } else { 0 };
         let room = room.clone().try_acquire_many_owned(kib).ok().context("too many results are waiting to be read")?;
         let mut content = SpooledTempFile::new(ANSWER_BYTES_IN_MEMORY);
         while frame.limit() > 0 {

@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 
 use super::compression::{compress, decompress};
 use super::{REQUESTS_AT_ONCE, Store, Unusable};
-use mountwatch_episodes::time::{self, HOUR};
+use mountwatch_episodes::time::HOUR;
 use mountwatch_episodes::{ArchiveKey, FoldState};
 
 const FOLDER: &str = "archives";
@@ -58,9 +58,9 @@ impl Archives {
     }
 
     /// Deletes those that have expired or were recalled. The state must be that of the latest checkpoint.
-    pub async fn clean(&self, fold_state: &FoldState) -> Result<()> {
+    pub async fn clean(&self, fold_state: &FoldState, now: i64) -> Result<()> {
         let named: HashSet<_> = fold_state.archives().into_iter().map(file_name).collect();
-        let before = time::now() - GRACE;
+        let before = now - GRACE;
         self.store.delete_in(FOLDER, |name, written_at| written_at < before && !named.contains(name)).await
     }
 }

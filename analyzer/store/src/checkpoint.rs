@@ -49,9 +49,10 @@ fn in_turns(clusters: usize) -> impl Iterator<Item = std::ops::Range<usize>> {
 }
 
 impl Checkpoint {
-    /// Returns its name. Names sort by time.
-    pub async fn write(&self, store: &Store, fold_state: &mut FoldState) -> Result<String> {
-        let name = format!("{}-{}", time::now(), uuid::Uuid::new_v4().simple());
+    /// Returns its name, which sorts after that of the `previous` one whatever the clock says.
+    pub async fn write(&self, store: &Store, previous: Option<&str>, fold_state: &mut FoldState) -> Result<String> {
+        let earlier = previous.and_then(|name| name.split('-').next()?.parse::<i64>().ok()).unwrap_or(0);
+        let name = format!("{:016}-{}", time::now().max(earlier + 1), uuid::Uuid::new_v4().simple());
         let manifest = Manifest { layout: layout(), clusters: fold_state.cluster_count(), checkpoint: self };
         for clusters in in_turns(manifest.clusters) {
             let files = clusters.clone().zip(fold_state.save(clusters, compress)?);

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
+use bytes::Bytes;
 use deltalake_core::kernel::transaction::{CommitBuilder, CommitProperties};
 use deltalake_core::kernel::{self, Action, Add, Remove, StructField};
 use deltalake_core::logstore::{StorageConfig, default_logstore};
-use deltalake_core::operations::vacuum::VacuumMode;
+use deltalake_core::operations::vacuum::{Clock, VacuumMode};
 use deltalake_core::protocol::{DeltaOperation, SaveMode, checkpoints};
 use deltalake_core::{DeltaTable, DeltaTableError, TableProperty};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -31,6 +32,7 @@ const READER_GRACE: chrono::Duration = chrono::Duration::minutes(30);
 const ORPHAN_GRACE: chrono::Duration = chrono::Duration::days(1);
 /// Files of like size are merged this many at a time, so each row is rewritten only a few times.
 const MERGE_WIDTH: usize = 8;
+const LOG_GRACE: chrono::Duration = chrono::Duration::hours(2);
 const BATCH_ROWS: usize = 512;
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
@@ -162,16 +164,35 @@ impl Delta {
         files.iter().map(stored).collect()
     }
 
-    /// The files of new rows in the commits after `version`.
+    /// The files of new rows in one commit.
+    pub(super) async fn added_in(&self, version: u64) -> Result<Vec<Add>> {
+        let entry = self.table.log_store().read_commit_entry(version).await?;
+        let entry = entry.with_context(|| Unusable::Outdated("the log has been cleaned past this reader"))?;
+        let actions = deltalake_core::logstore::get_actions(version, &entry)?.into_iter();
+        let added = actions.filter_map(|action| if let Action::Add(add) = action { Some(add) } else { None });
+        Ok(added.filter(|add| add.data_change).collect())
+    }
+
+    /// The same, for all commits after `version`.
     pub(super) async fn added_since(&self, version: u64) -> Result<Vec<Add>> {
-        let added_in = async |next| {
-            let entry = self.table.log_store().read_commit_entry(next).await?;
-            let entry = entry.with_context(|| Unusable::Outdated("the log has been cleaned past this reader"))?;
-            let actions = deltalake_core::logstore::get_actions(next, &entry)?.into_iter();
-            let added = actions.filter_map(|action| if let Action::Add(add) = action { Some(add) } else { None });
-            anyhow::Ok(added.filter(|add| add.data_change).collect::<Vec<_>>())
-        };
-        stream::iter(version + 1..=self.version()).map(added_in).buffered(REQUESTS_AT_ONCE).try_concat().await
+        let commits = stream::iter(version + 1..=self.version()).map(|next| self.added_in(next));
+        commits.buffered(REQUESTS_AT_ONCE).try_concat().await
+    }
+
+    fn url_of(&self, file: &Add) -> String {
+        format!("{}{}", self.table.table_url(), file.path)
+    }
+
+    /// Fails with [`Unusable`] if it is missing, or not as it was written.
+    pub(super) async fn verified_bytes(&self, file: &Add) -> Result<Bytes> {
+        let url = self.url_of(file);
+        let get = async { download(self.table.object_store().get(&file.path.as_str().into()).await?).await };
+        let bytes = get.await.map_err(unusable_if_missing).with_context(|| format!("cannot read {url}"))?;
+        ensure!(
+            Bounds::of(file)?.block_checksums.hold_for_file(&bytes),
+            Unusable::Damaged(format!("{url} is damaged"))
+        );
+        Ok(bytes)
     }
 
     /// The named columns, or all if none is named.
@@ -180,9 +201,7 @@ impl Delta {
         file: &Add,
         columns: &[&str],
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
-        let url = format!("{}{}", self.table.table_url(), file.path);
-        let get = async { download(self.table.object_store().get(&file.path.as_str().into()).await?).await };
-        let bytes = get.await.map_err(unusable_if_missing).with_context(|| format!("cannot read {url}"))?;
+        let (url, bytes) = (self.url_of(file), self.verified_bytes(file).await?);
         let damaged = move || Unusable::Damaged(format!("{url} is damaged"));
         let reader =
             ParquetRecordBatchReaderBuilder::try_new(bytes).with_context(&damaged)?.with_batch_size(BATCH_ROWS);
@@ -289,16 +308,16 @@ impl Delta {
         Ok(damaged)
     }
 
-    /// Deletes files and log entries that no reader or writer can still need.
-    pub(super) async fn clean(&mut self) -> Result<()> {
+    /// Deletes files and log entries that no reader or writer can still need. `now` is by the clock that dates the
+    /// store's files.
+    pub(super) async fn clean(&self, now: i64) -> Result<()> {
+        // What has been committed since this table was read is no orphan.
+        let mut table = self.table.clone();
+        table.update_state().await?;
+        let clock = Arc::new(StoppedClock { millis: now / 1000 });
         for (mode, grace) in [(VacuumMode::Lite, READER_GRACE), (VacuumMode::Full, ORPHAN_GRACE)] {
-            let vacuum = self
-                .table
-                .clone()
-                .vacuum()
-                .with_mode(mode)
-                .with_retention_period(grace)
-                .with_enforce_retention_duration(false);
+            let vacuum = table.clone().vacuum().with_clock(clock.clone()).with_mode(mode);
+            let vacuum = vacuum.with_retention_period(grace).with_enforce_retention_duration(false);
             // Deleting them here keeps the table's version, which an exclusive writer relies on, unchanged.
             for path in vacuum.with_dry_run(true).await?.1.files_deleted {
                 match self.table.object_store().delete(&path.into()).await {
@@ -307,8 +326,20 @@ impl Delta {
                 }
             }
         }
-        checkpoints::cleanup_metadata(&self.table, None).await?;
+        let before = clock.millis - LOG_GRACE.num_milliseconds();
+        checkpoints::cleanup_expired_logs_for(self.version(), &*self.table.log_store(), before, None).await?;
         Ok(())
+    }
+}
+
+#[derive(Debug)]
+struct StoppedClock {
+    millis: i64,
+}
+
+impl Clock for StoppedClock {
+    fn current_timestamp_millis(&self) -> i64 {
+        self.millis
     }
 }
 

@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{Commit, Delta, StoredFile};
-use super::file_name::Place;
+use super::file_name::{FileName, Place};
 use super::frozen::Frozen;
 use super::table_writer::TableWriter;
 use super::{Checkpoint, Expiry, Stamps, Store, Unusable};
@@ -92,6 +92,23 @@ impl Derived {
 
     pub async fn check_files(&self) -> Result<()> {
         try_join_all(self.tables.iter().map(TableWriter::check_files)).await.map(drop)
+    }
+
+    /// Verifies the files that an error names.
+    pub async fn examine(&self, error: &str) -> Result<()> {
+        try_join_all(self.tables.iter().map(|writer| writer.examine(error))).await.map(drop)
+    }
+
+    pub async fn scrub(&mut self) -> Result<()> {
+        try_join_all(self.tables.iter_mut().map(TableWriter::scrub)).await.map(drop)
+    }
+
+    /// When the last of the stored episodes began.
+    pub async fn last_start(store: &Store) -> Result<Option<i64>> {
+        let Some(episodes) = Delta::open(store, Table::Episodes.name(), Table::Episodes.schema()).await? else {
+            return Ok(None);
+        };
+        Ok(episodes.files()?.iter().map(|file| *FileName::of(file).times.end()).max())
     }
 
     pub fn files(&self) -> Result<Files> {
@@ -229,9 +246,9 @@ impl Derived {
         try_join_all(self.tables.iter_mut().map(TableWriter::commit)).await.map(drop)
     }
 
-    pub async fn clean(&mut self) -> Result<()> {
-        for writer in &mut self.tables {
-            writer.delta.clean().await?;
+    pub async fn clean(&self, now: i64) -> Result<()> {
+        for writer in &self.tables {
+            writer.delta.clean(now).await?;
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use super::delta::Delta;
 use super::file_name::{FileName, Place};
 use super::statistics::Bounds;
 use super::table_writer::TableWriter;
+use super::{Unusable, masking};
 use mountwatch_episodes::repeat_id;
 use mountwatch_episodes::time::{DAY, MINUTE};
 
@@ -79,27 +80,37 @@ impl Frozen {
         let Some(before) = self.before else { return Ok(Vec::new()) };
         let mut files = episodes.delta.files()?;
         files.retain(|file| *FileName::of(file).times.start() < before);
-        let lost: Vec<_> = episodes.delta.damaged(&files).await?.into_iter().map(|file| file.path.clone()).collect();
-        for file in files.into_iter().filter(|file| !lost.contains(&file.path)) {
-            let place = FileName::of(&file).place;
-            if !place.is_working && Bounds::of(&file)?.latest("last_seen_at") < before - MINUTE {
-                episodes.files.push(file);
-                continue;
-            }
-            for batch in episodes.delta.read(&file, &[]).await? {
-                let old = keep(&batch?, |(_, start)| start < before)?;
-                let states = old["state"].as_string::<i32>();
-                let is_open = BooleanArray::from_unary(states, |state| matches!(state, "failing" | "pending"));
-                let closed = filter_record_batch(&old, &arrow::compute::not(&is_open)?)?;
-                self.straddling.extend(ids(&closed, "last_seen_at").filter(|(_, seen)| *seen >= before - MINUTE));
-                episodes.write(&Place::settled(place.day), &[closed])?;
-                let open = filter_record_batch(&old, &is_open)?;
-                self.unrebuilt.extend(ids(&open, "started_at").map(|(id, _)| id));
-                self.open.push(open);
+        let mut lost = Vec::new();
+        for file in files {
+            match self.carry_file_over(&file, before, episodes).await {
+                Err(error) if error.is::<Unusable>() => lost.push(file.path),
+                carried => carried?,
             }
             episodes.upload(false).await?;
         }
         episodes.upload(true).await.map(|()| lost)
+    }
+
+    async fn carry_file_over(&mut self, file: &Add, before: i64, episodes: &mut TableWriter) -> Result<()> {
+        let (place, bounds) = (FileName::of(file).place, Bounds::of(file)?);
+        let is_all_frozen = !place.is_working && bounds.latest("last_seen_at") < before - MINUTE;
+        if is_all_frozen && !bounds.are_of_earlier_release() {
+            episodes.delta.verified_bytes(file).await?;
+            episodes.files.push(file.clone());
+            return Ok(());
+        }
+        for batch in episodes.delta.read(file, &[]).await? {
+            let old = masking::episodes(keep(&batch?, |(_, start)| start < before)?)?;
+            let states = old["state"].as_string::<i32>();
+            let is_open = BooleanArray::from_unary(states, |state| matches!(state, "failing" | "pending"));
+            let closed = filter_record_batch(&old, &arrow::compute::not(&is_open)?)?;
+            self.straddling.extend(ids(&closed, "last_seen_at").filter(|(_, seen)| *seen >= before - MINUTE));
+            episodes.write(&Place::settled(place.day), &[closed])?;
+            let open = filter_record_batch(&old, &is_open)?;
+            self.unrebuilt.extend(ids(&open, "started_at").map(|(id, _)| id));
+            self.open.push(open);
+        }
+        Ok(())
     }
 
     /// Returns the rows that are known to be no copies, and holds back those that may be.
@@ -141,9 +152,8 @@ impl Frozen {
         let unrebuilt = std::mem::take(&mut self.unrebuilt);
         for open in std::mem::take(&mut self.open) {
             let rows = keep(&open, |(id, _)| unrebuilt.contains(&id))?;
-            let mut columns = rows.columns().to_vec();
-            columns[rows.schema().index_of("state")?] = Arc::new(StringArray::from(vec!["unknown"; rows.num_rows()]));
-            episodes.write(&Place::settled(0), &[RecordBatch::try_new(rows.schema(), columns)?])?;
+            let unknown = Arc::new(StringArray::from(vec!["unknown"; rows.num_rows()]));
+            episodes.write(&Place::settled(0), &[masking::with_column(&rows, "state", unknown)?])?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 mod archives;
 mod checkpoint;
+mod checksums;
 mod compression;
 mod delta;
 mod delta_log;
@@ -13,6 +14,7 @@ mod download;
 mod expiry;
 mod file_name;
 mod frozen;
+mod masking;
 mod new_file;
 mod record_rows;
 mod records;
@@ -21,6 +23,7 @@ mod stamps;
 mod statistics;
 mod synced;
 mod table_writer;
+mod verified;
 
 use std::sync::Arc;
 
@@ -35,6 +38,7 @@ use url::Url;
 
 pub use self::archives::Archives;
 pub use self::checkpoint::Checkpoint;
+use self::checksums::{from_sealed_json, to_sealed_json};
 pub use self::delta::StoredFile;
 pub use self::derived::{Derived, Files};
 pub use self::expiry::Expiry;
@@ -42,6 +46,7 @@ pub use self::record_rows::RecordRows;
 pub use self::records::{Records, Unread};
 pub use self::stamps::Stamps;
 pub use self::statistics::Bounds;
+pub use self::verified::VerifiedFiles;
 
 /// Raised whenever an older release could misread what a newer one writes.
 const FORMAT: u32 = 2;
@@ -173,7 +178,7 @@ impl Store {
     pub async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let Some((bytes, _)) = self.read_versioned(name).await? else { return Ok(None) };
         let damaged = || Unusable::Damaged(format!("{}{name} is damaged", self.url));
-        serde_json::from_slice(&bytes).map(Some).with_context(damaged)
+        from_sealed_json(&bytes).map(Some).with_context(damaged)
     }
 
     async fn read_versioned(&self, name: &str) -> Result<Option<(Bytes, UpdateVersion)>> {
@@ -203,12 +208,12 @@ impl Store {
     {
         for _ in 0..UPDATE_TRIES {
             let (bytes, version) = self.read_versioned(name).await?.unzip();
-            let stored = match bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+            let stored = match bytes.and_then(|bytes| from_sealed_json(&bytes)) {
                 Some(stored) => stored,
                 None => stand_in(version.is_some()).await?,
             };
             let (changed, mode) = (change(stored)?, version.map_or(PutMode::Create, PutMode::Update));
-            match self.objects.put_opts(&self.path(name)?, serde_json::to_vec(&changed)?.into(), mode.into()).await {
+            match self.objects.put_opts(&self.path(name)?, to_sealed_json(&changed)?.into(), mode.into()).await {
                 Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => {}
                 written => return written.map(|_| changed).with_context(|| format!("cannot write {}{name}", self.url)),
             }
@@ -217,7 +222,7 @@ impl Store {
     }
 
     pub async fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.write_bytes(name, serde_json::to_vec(value)?.into()).await
+        self.write_bytes(name, to_sealed_json(value)?.into()).await
     }
 
     async fn read_bytes(&self, name: &str) -> Result<Bytes> {
@@ -232,6 +237,12 @@ impl Store {
     async fn write_bytes(&self, name: &str, bytes: Bytes) -> Result<()> {
         let written = self.objects.put(&self.path(name)?, bytes.into()).await;
         written.map(drop).with_context(|| format!("cannot write {}{name}", self.url))
+    }
+
+    /// When a file was written, by the store's own clock.
+    pub async fn written_at(&self, name: &str) -> Result<i64> {
+        let found = self.objects.head(&self.path(name)?).await;
+        Ok(found.with_context(|| format!("cannot read {}{name}", self.url))?.last_modified.timestamp_micros())
     }
 
     pub async fn names_in(&self, folder: &str) -> Result<Vec<String>> {

@@ -76,7 +76,9 @@ impl NewFile {
 
     /// `None` if it has no rows.
     pub(super) fn finish(mut self) -> Result<Option<Encoded>> {
-        let statistics = statistics::to_json(&self.writer.finish()?, &self.schema)?;
-        Ok((self.rows > 0).then(|| Encoded { bytes: std::mem::take(self.writer.inner_mut()).into(), statistics }))
+        let metadata = self.writer.finish()?;
+        let bytes = Bytes::from(std::mem::take(self.writer.inner_mut()));
+        let statistics = statistics::to_json(&bytes, &metadata, &self.schema)?;
+        Ok((self.rows > 0).then_some(Encoded { bytes, statistics }))
     }
 }

@@ -26,10 +26,12 @@ enum Kind {
     Object,
     Rejected,
     Status,
+    Carried,
 }
 
 /// Their partitions' names.
-const KINDS: [&str; 5] = ["event", "log", "object", "rejected", "status"];
+const KINDS: [&str; 6] = ["event", "log", "object", "rejected", "status", CARRIED];
+pub(super) const CARRIED: &str = "carried";
 
 type Columns = (StringBuilder, TimestampMicrosecondBuilder, BinaryBuilder);
 /// By [`Kind`].
@@ -60,9 +62,16 @@ pub struct RecordRows {
 }
 
 impl RecordRows {
-    /// Takes a record as it arrived, unless it does not decode.
+    /// Takes a record as it arrived, unless it does not decode. An older collector may have left credentials in it.
     pub fn push_encoded(&mut self, cluster: &str, encoded: &[u8]) -> Result<()> {
         let record = view::Record::decode(encoded)?;
+        match mountwatch_mask::record(&record, encoded) {
+            Some(masked) => self.push_decoded(cluster, &view::Record::decode(&masked)?, &masked),
+            None => self.push_decoded(cluster, &record, encoded),
+        }
+    }
+
+    fn push_decoded(&mut self, cluster: &str, record: &view::Record, encoded: &[u8]) -> Result<()> {
         // The clock is read only for a record that is later than its last reading.
         if record.time_micros > self.clock {
             self.clock = time::now();
@@ -78,6 +87,7 @@ impl RecordRows {
             Some(Body::Log(_)) => Kind::Log,
             Some(Body::Object(_)) => Kind::Object,
             Some(Body::Rejected(_)) => Kind::Rejected,
+            Some(Body::Carried(_)) => Kind::Carried,
             _ => Kind::Status,
         };
         let (clusters, times, records) = self.part[kind as usize].get_or_insert_with(|| {

@@ -2,10 +2,12 @@
 //!
 //! Each is kept as the protobuf that arrived, so that fields which only a newer collector knows survive.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 use anyhow::{Context, Result};
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::TimestampMicrosecondType;
 use deltalake_core::kernel::Add;
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
@@ -14,12 +16,16 @@ use rayon::prelude::*;
 use super::delta::{Commit, Delta};
 use super::delta_log::DamagedLog;
 use super::new_file::Encoded;
-use super::record_rows::{RecordFiles, schema};
-use super::{Bounds, REQUESTS_AT_ONCE, Store, Unusable};
+use super::record_rows::{CARRIED, RecordFiles, RecordRows, schema};
+use super::{Bounds, REQUESTS_AT_ONCE, Store, Unusable, masking};
 use mountwatch_episodes::time::{self, DAY};
 use mountwatch_episodes::{Arrival, FoldState};
 
 const TABLE: &str = "records";
+/// How much of an earlier release's files one compaction writes anew.
+const RENEWED_BYTES: i64 = 32 * 1024 * 1024;
+/// Only a few commits in a row add no records.
+const COMMITS_LOOKED_BACK: u64 = 8;
 
 /// Files of records that are yet to be folded, by the day on which they arrived, since the Unix epoch.
 #[derive(Default)]
@@ -29,19 +35,25 @@ impl Unread {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
+
+    pub fn days(&self) -> impl Iterator<Item = i64> {
+        self.0.keys().copied()
+    }
 }
 
 pub struct Records {
     table: Delta,
     /// The files that could not be read. They stay in the table, in case someone puts them back.
     lost: HashSet<String>,
+    /// When the last commit of records was made, by its ingester's clock.
+    last_arrival: Option<i64>,
     /// What was wrong with the log when it was opened.
     pub mended: Vec<String>,
 }
 
 impl Records {
     fn new(table: Delta) -> Self {
-        Self { table, lost: HashSet::new(), mended: Vec::new() }
+        Self { table, lost: HashSet::new(), last_arrival: None, mended: Vec::new() }
     }
 
     pub async fn open(store: &Store) -> Result<Option<Self>> {
@@ -86,21 +98,53 @@ impl Records {
 
     /// If this fails it may still have landed. Appending the same again is harmless.
     pub async fn append(&mut self, files: &RecordFiles, ingested_at: i64) -> Result<()> {
+        let added = self.put(files, ingested_at).await?;
+        self.table.refresh().await?;
+        self.table.commit(added, Vec::new(), Commit::Shared).await
+    }
+
+    async fn put(&self, files: &RecordFiles, ingested_at: i64) -> Result<Vec<Add>> {
         let put = |(kind, file): &(&str, Encoded)| {
             // Names begin with the time so that a replay reads in the order of arrival.
             self.table.put(file.clone(), format!("day={}/kind={kind}/{ingested_at}", day_name(ingested_at)))
         };
-        let added = try_join_all(files.0.iter().map(put).collect::<Vec<_>>()).await?;
-        self.table.refresh().await?;
-        self.table.commit(added, Vec::new(), Commit::Shared).await
+        try_join_all(files.0.iter().map(put).collect::<Vec<_>>()).await
+    }
+
+    /// The time by this clock or the ingester's, whichever is ahead, so that one which is behind hides nothing.
+    pub fn present(&self) -> i64 {
+        self.last_arrival.unwrap_or(0).max(time::now())
+    }
+
+    async fn find_last_arrival(&self) -> Result<Option<i64>> {
+        for version in (self.version().saturating_sub(COMMITS_LOOKED_BACK)..=self.version()).rev() {
+            match self.table.added_in(version).await {
+                Err(error) if error.is::<Unusable>() => break,
+                added => match added?.iter().rfind(|file| !is_carried(file)) {
+                    Some(file) => return Ok(arrival_of(file)),
+                    None => continue,
+                },
+            }
+        }
+        Ok(None)
+    }
+
+    /// Carried records are no news: the evaluator made them from its state.
+    async fn news_since(&self, version: u64) -> Result<Vec<Add>> {
+        Ok(self.table.added_since(version).await?.into_iter().filter(|file| !is_carried(file)).collect())
     }
 
     /// Moves on to the newest version, and returns the files with records that `version` lacked.
     pub async fn files_since(&mut self, version: Option<u64>) -> Result<Unread> {
         self.table.refresh().await?;
         let files = match version {
-            Some(version) => self.table.added_since(version).await?,
+            Some(version) => self.news_since(version).await?,
             None => self.table.files()?,
+        };
+        self.last_arrival = match files.last().filter(|_| version.is_some()) {
+            Some(newest) => arrival_of(newest),
+            None if self.last_arrival.is_none() => self.find_last_arrival().await?,
+            None => self.last_arrival,
         };
         let mut unread = Unread::default();
         files.into_iter().for_each(|file| unread.0.entry(day_of(&file)).or_default().push_back(file));
@@ -110,7 +154,7 @@ impl Records {
     /// Whether `version` has every record. An evaluation may be followed by one compaction, which adds none.
     pub async fn are_all_in(&self, version: Option<u64>) -> bool {
         let Some(version) = version.filter(|it| (*it..=it + 1).contains(&self.version())) else { return false };
-        self.table.added_since(version).await.is_ok_and(|added| added.is_empty())
+        self.news_since(version).await.is_ok_and(|added| added.is_empty())
     }
 
     pub fn bytes(&self) -> Result<i64> {
@@ -121,11 +165,12 @@ impl Records {
     /// a failure it goes on where it stopped.
     pub async fn read_day(&mut self, unread: &mut Unread, fold_state: &FoldState) -> Result<Option<(i64, usize)>> {
         let Some(mut day) = unread.0.first_entry() else { return Ok(None) };
-        let (table, arrival) = (&self.table, Arrival::within_a_day_of(day.key() * DAY));
+        let (table, arrival) = (&self.table, Arrival::on_day(*day.key(), self.present()));
         let read = async |file: Add| (table.read(&file, &["cluster", "record"]).await, file);
         let (mut readers, mut count) = (stream::iter(day.get().clone()).map(read).buffered(REQUESTS_AT_ONCE), 0);
         while let Some((reader, file)) = readers.next().await {
-            let add = |batch: Result<RecordBatch>| add_to(fold_state, &batch?, arrival);
+            let mask = mask_for(&file)?;
+            let add = |batch: Result<RecordBatch>| add_to(fold_state, &mask(batch?)?, arrival);
             match reader.and_then(|reader| reader.par_bridge().map(add).sum::<Result<usize>>()) {
                 Ok(added) => count += added,
                 // One that the table no longer names has been merged into another, which a rebuild finds.
@@ -139,16 +184,66 @@ impl Records {
         Ok(Some((day.remove_entry().0, count)))
     }
 
-    /// Merges small files. Only files in the version last read are touched, so the caller misses none.
-    pub async fn compact(&mut self, fold_state: &FoldState) -> Result<()> {
-        let (mut added, mut removed, mut files) = (Vec::new(), Vec::new(), self.table.files()?);
-        files.retain(|file| !self.lost.contains(&file.path));
-        'sets: for files in Delta::mergeable(&files, |file| Some((false, file.path.rsplit_once('/')?.0))) {
+    /// Adds the records that were set aside, and whose time has now come. It can be tried again.
+    pub async fn admit_due(&self, fold_state: &FoldState) -> Result<()> {
+        let arrival = Arrival::at(self.present());
+        let times = fold_state.admissible(arrival);
+        if times.is_empty() {
+            return Ok(());
+        }
+        for file in self.table.files()? {
+            let bounds = Bounds::of(&file)?;
+            if times.range(bounds.earliest("time")..=bounds.latest("time")).next().is_none() {
+                continue;
+            }
+            match self.add_rows_at(&times, &file, arrival, fold_state).await {
+                Err(error) if is_damage(&error) => drop(report_loss(&file, fold_state)?),
+                added => added?,
+            }
+        }
+        fold_state.admitted(arrival);
+        Ok(())
+    }
+
+    async fn add_rows_at(
+        &self,
+        times: &BTreeSet<i64>,
+        file: &Add,
+        arrival: Arrival,
+        fold_state: &FoldState,
+    ) -> Result<()> {
+        let mask = mask_for(file)?;
+        for batch in self.table.read(file, &[]).await? {
+            let batch = batch?;
+            let dates = batch["time"].as_primitive::<TimestampMicrosecondType>();
+            let wanted = BooleanArray::from_unary(dates, |time| times.contains(&time));
+            add_to(fold_state, &mask(filter_record_batch(&batch, &wanted)?)?, arrival)?;
+        }
+        Ok(())
+    }
+
+    /// Merges small files, and writes some of an earlier release's anew. Returns whether more of those are left.
+    /// Only files in the version last read are touched, so the caller misses none.
+    pub async fn compact(&mut self, fold_state: &FoldState) -> Result<bool> {
+        let (mut current, mut outdated) = (Vec::new(), Vec::new());
+        for file in self.table.files()?.into_iter().filter(|file| !self.lost.contains(&file.path)) {
+            if Bounds::of(&file)?.are_of_earlier_release() { outdated.push(file) } else { current.push(file) }
+        }
+        let mut sets = Delta::mergeable(&current, |file| Some((false, file.path.rsplit_once('/')?.0)));
+        let mut room = RENEWED_BYTES;
+        while room > 0
+            && let Some(file) = outdated.pop()
+        {
+            room -= file.size;
+            sets.push(vec![file]);
+        }
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        'sets: for files in sets {
             let prefix = files[0].path.rsplit_once('-').context("unexpected file name")?.0;
             let mut merged = self.table.new_file()?;
             for file in &files {
-                let batches = self.table.read(file, &[]).await;
-                match batches.and_then(|mut batches| batches.try_for_each(|batch| merged.write(&batch?))) {
+                let (mask, batches) = (mask_for(file)?, self.table.read(file, &[]).await);
+                match batches.and_then(|mut batches| batches.try_for_each(|batch| merged.write(&mask(batch?)?))) {
                     Err(error) if is_damage(&error) => {
                         self.lost.insert(report_loss(file, fold_state)?);
                         continue 'sets;
@@ -161,7 +256,8 @@ impl Records {
             }
             removed.extend(files);
         }
-        self.table.commit(added, removed, Commit::Compaction).await
+        self.table.commit(added, removed, Commit::Compaction).await?;
+        Ok(!outdated.is_empty())
     }
 
     fn arrived_before(&self, day: i64) -> Result<Vec<Add>> {
@@ -178,13 +274,35 @@ impl Records {
         Ok(first.or((self.version() > 0).then_some(today - 2)).filter(|day| *day <= today - 2).map(|day| day * DAY))
     }
 
-    pub async fn expire(&mut self, before_day: i64) -> Result<()> {
-        self.table.commit(Vec::new(), self.arrived_before(before_day)?, Commit::Shared).await
+    /// `carried` takes the place of what open episodes need of those records. It is filed under the first day that
+    /// stays, so that the next expiry replaces it.
+    pub async fn expire(&mut self, before_day: i64, carried: &[(String, Vec<u8>)]) -> Result<()> {
+        let expired = self.arrived_before(before_day)?;
+        if expired.is_empty() {
+            return Ok(());
+        }
+        let mut rows = RecordRows::default();
+        carried.iter().try_for_each(|(cluster, encoded)| rows.push_encoded(cluster, encoded))?;
+        let added = self.put(&rows.finish()?, before_day * DAY).await?;
+        self.table.commit(added, expired, Commit::Shared).await
     }
 
-    pub async fn clean(&mut self) -> Result<()> {
-        self.table.clean().await
+    pub async fn clean(&self, now: i64) -> Result<()> {
+        self.table.clean(now).await
     }
+}
+
+/// What a file's batches pass through on their way out of it.
+fn mask_for(file: &Add) -> Result<fn(RecordBatch) -> Result<RecordBatch>> {
+    Ok(if Bounds::of(file)?.are_of_earlier_release() { masking::records } else { Ok })
+}
+
+fn is_carried(file: &Add) -> bool {
+    file.partition_values.get("kind").is_some_and(|kind| kind.as_deref() == Some(CARRIED))
+}
+
+fn arrival_of(file: &Add) -> Option<i64> {
+    file.path.rsplit('/').next()?.split('-').next()?.parse().ok()
 }
 
 fn is_damage(error: &anyhow::Error) -> bool {
@@ -193,15 +311,14 @@ fn is_damage(error: &anyhow::Error) -> bool {
 
 /// Returns the file's path.
 fn report_loss(file: &Add, fold_state: &FoldState) -> Result<String> {
-    let arrived_at = || file.path.rsplit('/').next()?.split('-').next()?.parse().ok();
     let (reason, rows) = (format!("{TABLE}/{} is damaged or missing", file.path), Bounds::of(file)?.num_records);
-    fold_state.add_loss(arrived_at().unwrap_or(0), rows.map(i64::unsigned_abs), reason);
+    fold_state.add_loss(arrival_of(file).unwrap_or(0), rows.map(i64::unsigned_abs), reason);
     Ok(file.path.clone())
 }
 
 fn add_to(fold_state: &FoldState, batch: &RecordBatch, arrival: Arrival) -> Result<usize> {
-    let clusters = batch.column(0).as_string_opt::<i32>().context("records.cluster is not text")?;
-    let encoded = batch.column(1).as_binary_opt::<i32>().context("records.record is not binary")?;
+    let clusters = batch["cluster"].as_string_opt::<i32>().context("records.cluster is not text")?;
+    let encoded = batch["record"].as_binary_opt::<i32>().context("records.record is not binary")?;
     let records = clusters.iter().zip(encoded).map(|(cluster, bytes)| (cluster.unwrap_or(""), bytes.unwrap_or(&[])));
     fold_state.add(records, arrival).map(|()| batch.num_rows())
 }
@@ -220,8 +337,24 @@ mod tests {
     use mountwatch_proto::{LogLine, Record, record::Body};
 
     use super::*;
-    use crate::RecordRows;
     use mountwatch_episodes::classify::Rules;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn checksums_outlast_the_logs_summaries() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let mut records = Records::open_or_create(&store).await.unwrap();
+        let mut rows = RecordRows::default();
+        rows.push("eu", &Record::new(1, Body::Log(LogLine::default())));
+        let files = rows.finish().unwrap();
+        for _ in 0..45 {
+            records.append(&files, DAY).await.unwrap();
+        }
+        for table in [Records::open(&store).await.unwrap().unwrap().table, records.table] {
+            let statistics: Vec<_> = table.files().unwrap().into_iter().map(|file| file.stats.unwrap()).collect();
+            assert_eq!(statistics, vec![files.0[0].1.statistics.clone(); 45]);
+        }
+    }
 
     #[tokio::test(flavor = "multi_thread")]
     async fn a_compaction_is_not_taken_for_new_records() {

@@ -9,6 +9,8 @@ use parquet::file::statistics::Statistics;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::checksums::Checksums;
+
 /// Besides times, the columns by which files differ.
 const TELLING: [&str; 6] = ["operation", "state", "failures", "cause", "source", "outcome"];
 
@@ -19,6 +21,8 @@ pub struct Bounds {
     pub min_values: Map<String, Value>,
     pub max_values: Map<String, Value>,
     pub null_count: Map<String, Value>,
+    /// Our own addition, which other readers ignore.
+    pub(super) block_checksums: Checksums,
 }
 
 impl Bounds {
@@ -26,11 +30,24 @@ impl Bounds {
         Ok(file.stats.as_deref().map(serde_json::from_str).transpose()?.unwrap_or_default())
     }
 
+    /// Such a file has no checksums, and may hold credentials which that release did not mask.
+    pub(super) fn are_of_earlier_release(&self) -> bool {
+        self.block_checksums.is_empty()
+    }
+
+    /// No time in the column is earlier.
+    pub(super) fn earliest(&self, column: &str) -> i64 {
+        time_in(&self.min_values, column).unwrap_or(i64::MIN)
+    }
+
     /// No time in the column is later.
     pub(super) fn latest(&self, column: &str) -> i64 {
-        let parsed = || chrono::DateTime::parse_from_rfc3339(self.max_values.get(column)?.as_str()?).ok();
-        parsed().map_or(i64::MAX, |time| time.timestamp_micros())
+        time_in(&self.max_values, column).unwrap_or(i64::MAX)
     }
+}
+
+fn time_in(values: &Map<String, Value>, column: &str) -> Option<i64> {
+    Some(chrono::DateTime::parse_from_rfc3339(values.get(column)?.as_str()?).ok()?.timestamp_micros())
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -47,8 +64,12 @@ fn range(statistics: &Statistics) -> Option<(Bound<'_>, Bound<'_>)> {
     }
 }
 
-pub(super) fn to_json(metadata: &ParquetMetaData, schema: &SchemaRef) -> Result<String> {
-    let mut bounds = Bounds { num_records: Some(metadata.file_metadata().num_rows()), ..Bounds::default() };
+pub(super) fn to_json(file: &[u8], metadata: &ParquetMetaData, schema: &SchemaRef) -> Result<String> {
+    let mut bounds = Bounds {
+        num_records: Some(metadata.file_metadata().num_rows()),
+        block_checksums: Checksums::of(file),
+        ..Bounds::default()
+    };
     for (index, field) in schema.fields().iter().enumerate() {
         let is_time = matches!(field.data_type(), DataType::Timestamp(..));
         if !is_time && !TELLING.contains(&field.name().as_str()) {

@@ -16,6 +16,9 @@ use super::new_file::{Encoded, NewFile};
 use super::{Unusable, shelves};
 use mountwatch_episodes::{RowId, Table};
 
+/// How much of a table one scrub reads.
+const SCRUB_BYTES: i64 = 128 * 1024 * 1024;
+
 /// A file being filled, with the range of its times.
 struct Filling {
     file: NewFile,
@@ -48,11 +51,13 @@ pub(super) struct TableWriter {
     filling: BTreeMap<Place, Filling>,
     /// Finished files, until they are known to be in the store.
     unsent: Vec<(Encoded, FileName)>,
+    /// The files that the present round of scrubbing has read.
+    scrubbed: HashSet<String>,
 }
 
 impl TableWriter {
     pub(super) fn new(table: Table, delta: Delta, files: Vec<Add>) -> Self {
-        Self { table, delta, files, filling: BTreeMap::new(), unsent: Vec::new() }
+        Self { table, delta, files, filling: BTreeMap::new(), unsent: Vec::new(), scrubbed: HashSet::default() }
     }
 
     pub(super) fn write(&mut self, place: &Place, batches: &[RecordBatch]) -> Result<()> {
@@ -174,6 +179,31 @@ impl TableWriter {
             }
             None => Ok(()),
         }
+    }
+
+    /// Verifies the files whose names this text holds.
+    pub(super) async fn examine(&self, error: &str) -> Result<()> {
+        for file in self.files.iter().filter(|file| error.contains(&file.path)) {
+            self.delta.verified_bytes(file).await?;
+        }
+        Ok(())
+    }
+
+    /// Verifies some more files, so that in time each is, though no query reads it.
+    pub(super) async fn scrub(&mut self) -> Result<()> {
+        let mut room = SCRUB_BYTES;
+        for file in &self.files {
+            if room <= 0 {
+                return Ok(());
+            }
+            if !self.scrubbed.contains(&file.path) {
+                self.delta.verified_bytes(file).await?;
+                self.scrubbed.insert(file.path.clone());
+                room -= file.size;
+            }
+        }
+        self.scrubbed.clear();
+        Ok(())
     }
 }
 

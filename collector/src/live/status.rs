@@ -4,13 +4,18 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::extract::State;
 use axum::http::{StatusCode, header::CONTENT_TYPE};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 use prometheus_client::registry::Registry;
+use tokio_util::sync::CancellationToken;
+
+use crate::ports::{Port, listen};
+
+const MAX_CONNECTIONS: usize = 64;
 
 #[derive(Clone, Default)]
 pub(crate) struct Status {
@@ -64,14 +69,13 @@ impl Status {
     }
 
     pub(crate) async fn serve(&self, address: SocketAddr) -> Result<()> {
-        let listener =
-            tokio::net::TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let port = Port::new(listen(address).await?, MAX_CONNECTIONS);
         let routes = axum::Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
             .with_state(self.clone());
-        tokio::spawn(axum::serve(listener, routes).into_future());
+        tokio::spawn(async { port.serve_http(routes, None, &CancellationToken::new()).await });
         Ok(())
     }
 }

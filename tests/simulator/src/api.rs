@@ -84,6 +84,7 @@ impl<'a> Reporter<'a> {
         let Object { namespace, name, uid, .. } = self.pod.clone();
         let event = proto::Event {
             name: format!("{name}.{}{}{}", &uid[..8], reason.to_lowercase(), write.series),
+            namespace: namespace.clone(),
             object: Some(proto::Reference { kind: "Pod".into(), namespace, name, uid }),
             warning,
             reason: reason.into(),

@@ -92,21 +92,28 @@ fn new_rules_reach_history_however_often_the_evaluator_is_killed() {
     }
 }
 
-#[test]
-fn a_node_that_joins_rewrites_no_other_clusters_rows() {
-    let store = scratch();
-    for cluster in ["prod-0", "prod-1"] {
-        mountwatch(["import", &examples(), "--cluster", cluster, "--store", text_of(store.path())]).text();
-    }
-    let script = "import deltalake, os, pyarrow.parquet, sys\n\
+mod services {
+    use super::*;
+
+    #[test]
+    fn a_node_that_joins_rewrites_no_other_clusters_rows() {
+        let store = scratch();
+        for cluster in ["prod-0", "prod-1"] {
+            mountwatch(["import", &examples(), "--cluster", cluster, "--store", text_of(store.path())]).text();
+        }
+        let script = "import deltalake, os, pyarrow.parquet, sys\n\
         for table in 'episodes observations volumes nodes plugins'.split():\n \
         for file in sorted(deltalake.DeltaTable(f'{sys.argv[1]}/{table}').file_uris()):\n  \
         if 'prod-1' in pyarrow.parquet.read_table(file)['cluster'].to_pylist(): print(file, flush=True)\n\
         os._exit(0)";
-    let (before, now) = (python(script, store.path()), stored("SELECT watermark('prod-0') AS now", store.path()));
-    let node = json!({"kind": "Node", "metadata": {"name": "new", "uid": "n", "creationTimestamp": now[0]["now"]}});
-    import(store.path()).args(["--at", now[0]["now"].as_str().unwrap()]).text_for(node.to_string());
-    assert_eq!(stored("SELECT cluster FROM nodes WHERE node = 'new'", store.path()), [json!({"cluster": "prod-0"})]);
-    assert!(before.lines().count() >= 5);
-    assert_eq!(python(script, store.path()), before);
+        let (before, now) = (python(script, store.path()), stored("SELECT watermark('prod-0') AS now", store.path()));
+        let node = json!({"kind": "Node", "metadata": {"name": "new", "uid": "n", "creationTimestamp": now[0]["now"]}});
+        import(store.path()).args(["--at", now[0]["now"].as_str().unwrap()]).text_for(node.to_string());
+        assert_eq!(
+            stored("SELECT cluster FROM nodes WHERE node = 'new'", store.path()),
+            [json!({"cluster": "prod-0"})]
+        );
+        assert!(before.lines().count() >= 5);
+        assert_eq!(python(script, store.path()), before);
+    }
 }

@@ -1,4 +1,4 @@
-use mountwatch_tests::product::{Run, collector, mountwatch, sql};
+use mountwatch_tests::product::{Run, collector, mountwatch, sql, text_of};
 use mountwatch_tests::services::scratch;
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ fn mistakes_get_one_line_and_exit_2() {
         write(&folder, "notes.txt", "Dear diary\n"),
         write(&folder, "rules.toml", "[[rule]]\ncause = \"nope\"\nany = [\"x\"]\n"),
     );
-    let cases: [(&[&str], &str); 12] = [
+    let cases: [(&[&str], &str); 14] = [
         (&["report", "--bogus"], "--bogus"),
         (&["report", "/no/such/file"], "no such file"),
         (&["report", &prose], "nothing in the input was recognised"),
@@ -34,7 +34,9 @@ fn mistakes_get_one_line_and_exit_2() {
         (&["report", &prose, "--set", "nope=1"], "no setting"),
         (&["report", "--store", &prose], "notes.txt"),
         (&["sql", "SELEKT 1"], "SELEKT"),
-        (&["sql", "SELECT nope FROM episodes"], "nope"),
+        (&["sql", "SELECT nope FROM causes"], "nope"),
+        (&["sql", "SELECT count(*) FROM episodes"], "nothing to read"),
+        (&["ask", "stuck"], "nothing to read"),
         (&["sql", "COPY episodes TO '/tmp/x.csv'"], "read-only"),
         (&["ask", "timeline"], "usage"),
         (&["explain", "x", "--rules", &rules], "no cause has the id"),
@@ -71,6 +73,8 @@ fn tenants_text_stays_text() {
     assert!(!output(&["sql", query, "--input", "-"]).contains(['\u{1b}', '\u{7}']));
     let csv = output(&["sql", query, "--input", "-", "--format", "csv"]);
     assert!(csv.starts_with("pod,message,n\n'=cmd(),") && csv.ends_with(",-1\n"), "{csv}");
+    let named = output(&["sql", "SELECT message AS \"=\u{1b}[2J\" FROM episodes", "--input", "-", "--format", "csv"]);
+    assert!(named.starts_with("'=") && !(named + &csv).contains(['\u{1b}', '\u{7}']));
     assert!(!output(&["report", "-", "--format", "html"]).contains("<img src=x>"));
     let markdown = output(&["report", "-", "--format", "markdown"]);
     assert!(markdown.lines().filter(|line| line.contains("<img")).all(|line| line.starts_with("    ")), "{markdown}");
@@ -78,7 +82,10 @@ fn tenants_text_stays_text() {
 
 #[test]
 fn every_view_and_question_runs_with_input_and_without() {
-    for source in [&[][..], &["--input", &examples()]] {
+    let store = scratch();
+    write(&store, "mountwatch.json", r#"{"format": 2}"#);
+    let empty = ["--store", text_of(store.path())];
+    for source in [&empty, &["--input", &examples()]] {
         for view in [
             "observations",
             "episodes",
@@ -90,10 +97,13 @@ fn every_view_and_question_runs_with_input_and_without() {
             "upgrades",
             "coverage",
         ] {
-            assert_eq!(sql(&format!("SELECT * FROM {view} LIMIT 1"), source).is_empty(), source.is_empty(), "{view}");
+            assert_eq!(sql(&format!("SELECT * FROM {view} LIMIT 1"), source).is_empty(), source == &empty, "{view}");
         }
     }
-    assert_eq!(sql("SELECT id, clusters FROM findings", &[]), [] as [Value; 0]);
+    assert_eq!(sql("SELECT kind FROM findings", &empty), [json!({"kind": "blind_spot"})]);
+    for without_data in ["SHOW TABLES", "DESCRIBE episodes", "SELECT * FROM settings"] {
+        assert!(!sql(without_data, &[]).is_empty(), "{without_data}");
+    }
     let stuck = mountwatch(["ask", "stuck", "--format=json", "--input", &examples()]).json();
     let attach = stuck.as_array().unwrap().iter().find(|row| row["operation"] == "attach").unwrap();
     for line in mountwatch(["ask"]).text().lines() {

@@ -110,42 +110,6 @@ fn a_migration_keeps_frozen_episodes_and_findings_is_served_meanwhile_and_can_be
     assert_eq!((server.post_sql(query).1, json!(stored(query, store.path()))), (rows.clone(), rows));
 }
 
-#[test]
-fn a_store_of_format_1_opens_whole_and_a_newer_one_is_refused() {
-    let (store, wanted) = copy_of("format-1");
-    assert_eq!(episodes_of(store.path()), wanted);
-    mountwatch(["rebuild", "--store"]).arg(store.path()).text();
-    assert_eq!(episodes_of(store.path()), wanted);
-    let script = "import deltalake, os, sys\n\
-        rows = deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_table().to_pylist()\n\
-        print(any(row['root_cause'] for row in rows), flush=True)\nos._exit(0)";
-    assert_eq!(python(script, store.path()), "True\n", "other readers see the columns that were added");
-
-    write(&store, "mountwatch.json", "{\"format\": 999}");
-    let refusal = mountwatch(["report", "--store"]).arg(store.path()).fed("");
-    assert!(
-        refusal.status.code() == Some(2) && String::from_utf8_lossy(&refusal.stderr).contains("upgrade mountwatch")
-    );
-}
-
-#[test]
-fn a_released_kafka_payload_is_understood() {
-    let _turn = heavy();
-    let kafka = Kafka::start(None);
-    let producer: BaseProducer =
-        rdkafka::ClientConfig::new().set("bootstrap.servers", kafka.address()).create().unwrap();
-    producer
-        .send(
-            BaseRecord::<(), _>::to("mountwatch").payload(&std::fs::read(released("format-1/envelope.binpb")).unwrap()),
-        )
-        .unwrap();
-    producer.flush(Duration::from_secs(60)).unwrap();
-    let (_server, store) = ingester(&kafka.address());
-    eventually_equal("it is ingested", std::fs::read_to_string(released("format-1/episodes.csv")).unwrap(), || {
-        episodes_of(store.path())
-    });
-}
-
 /// `MOUNTWATCH_RECORD_SURFACE=1` adds what is new to the list.
 #[test]
 fn no_column_flag_or_metric_has_gone() {
@@ -188,4 +152,45 @@ fn no_column_flag_or_metric_has_gone() {
         [] as [&String; 0],
         "record these with MOUNTWATCH_RECORD_SURFACE=1"
     );
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    fn a_store_of_format_1_opens_whole_and_a_newer_one_is_refused() {
+        let (store, wanted) = copy_of("format-1");
+        assert_eq!(episodes_of(store.path()), wanted);
+        mountwatch(["rebuild", "--store"]).arg(store.path()).text();
+        assert_eq!(episodes_of(store.path()), wanted);
+        let script = "import deltalake, os, sys\n\
+        rows = deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_table().to_pylist()\n\
+        print(any(row['root_cause'] for row in rows), flush=True)\nos._exit(0)";
+        assert_eq!(python(script, store.path()), "True\n", "other readers see the columns that were added");
+
+        write(&store, "mountwatch.json", "{\"format\": 999}");
+        let refusal = mountwatch(["report", "--store"]).arg(store.path()).fed("");
+        assert!(
+            refusal.status.code() == Some(2) && String::from_utf8_lossy(&refusal.stderr).contains("upgrade mountwatch")
+        );
+    }
+
+    #[test]
+    fn a_released_kafka_payload_is_understood() {
+        let _turn = heavy();
+        let kafka = Kafka::start(None);
+        let producer: BaseProducer =
+            rdkafka::ClientConfig::new().set("bootstrap.servers", kafka.address()).create().unwrap();
+        producer
+            .send(
+                BaseRecord::<(), _>::to("mountwatch")
+                    .payload(&std::fs::read(released("format-1/envelope.binpb")).unwrap()),
+            )
+            .unwrap();
+        producer.flush(Duration::from_secs(60)).unwrap();
+        let (_server, store) = ingester(&kafka.address());
+        eventually_equal("it is ingested", std::fs::read_to_string(released("format-1/episodes.csv")).unwrap(), || {
+            episodes_of(store.path())
+        });
+    }
 }

@@ -28,14 +28,21 @@ enum Damage {
     Halved,
     Emptied,
     Deleted,
+    /// One bit, with the length unchanged.
+    Flipped,
 }
 
 impl Damage {
     fn befall(self, file: &Path) {
-        let content = std::fs::read(file).unwrap();
+        let mut content = std::fs::read(file).unwrap();
         match self {
             Self::Halved => std::fs::write(file, &content[..content.len() / 2]).unwrap(),
             Self::Emptied => std::fs::write(file, "").unwrap(),
+            Self::Flipped => {
+                let digit = content.iter().rposition(u8::is_ascii_digit).unwrap();
+                content[digit] ^= 1;
+                std::fs::write(file, content).unwrap();
+            }
             Self::Deleted => std::fs::remove_file(file).unwrap(),
         }
     }
@@ -51,7 +58,7 @@ fn store_of(pods: &[&str], flags: &[&str]) -> TempDir {
 
 #[test]
 fn a_lost_file_of_records_is_a_gap_and_the_rest_goes_on() {
-    for damage in [Damage::Halved, Damage::Deleted] {
+    for damage in [Damage::Halved, Damage::Deleted, Damage::Flipped] {
         let store = store_of(&["p1", "p2"], &["--records-only"]);
         let lost = files_in(store.path(), "records", ".parquet").remove(0);
         damage.befall(&lost);
@@ -72,6 +79,7 @@ fn damage_to_a_log_or_the_evaluation_is_mended_and_no_answer_is_short() {
         ("episodes/_delta_log", Damage::Deleted),
         ("records/_delta_log", Damage::Emptied),
         ("evaluation.json", Damage::Halved),
+        ("evaluation.json", Damage::Flipped),
     ] {
         for mends_by_serving in [false, true] {
             let store = store_of(&["p1", "p2"], &[]);
@@ -90,6 +98,26 @@ fn damage_to_a_log_or_the_evaluation_is_mended_and_no_answer_is_short() {
                 mountwatch(["rebuild", "--store", text_of(store.path())]).text();
             }
             assert_eq!(stored(PODS, store.path()), pods(&["p1", "p2"]), "{folder} {damage:?}");
+        }
+    }
+}
+
+#[test]
+fn changed_bytes_in_a_derived_file_give_no_answer_and_are_mended() {
+    // Detection reads the first, and only a client's query the second.
+    for (table, query) in [("episodes", PODS), ("observations", "SELECT pod FROM observations ORDER BY pod")] {
+        for is_running in [false, true] {
+            let store = store_of(&["p1", "p2"], &[]);
+            let serve = || Server::start(&mut serve_command(store.path()));
+            let early = is_running.then(|| serve().ready());
+            files_in(store.path(), table, ".parquet").iter().for_each(|file| Damage::Flipped.befall(file));
+            if !is_running {
+                let refusal = mountwatch(["sql", query, "--store", text_of(store.path())]).fed("");
+                assert!(String::from_utf8_lossy(&refusal.stderr).contains(".parquet is damaged"), "{refusal:?}");
+            }
+            let server = early.unwrap_or_else(serve);
+            eventually_equal("it is mended", json!(pods(&["p1", "p2"])), || server.post_sql(query).1);
+            assert!(server.finds(".parquet is damaged")["summary"].as_str().unwrap().contains(table));
         }
     }
 }

@@ -1,6 +1,5 @@
 //! A query or a user's detector can cost only itself.
 
-use std::process::Command;
 
 use mountwatch_tests::product::{Run, mountwatch, text_of};
 use mountwatch_tests::services::{eventually, eventually_equal, free_ports, scratch};
@@ -13,35 +12,6 @@ const ENDLESS: &str = "SELECT sum(value % 7) FROM generate_series(1, 90000000000
 
 fn is_alive(server: &Server) {
     eventually_equal("the next query runs", json!([{"alive": 1}]), || server.post_sql("SELECT 1 AS alive").1);
-}
-
-#[test]
-fn no_statement_takes_the_server_or_its_memory() {
-    let store = scratch();
-    mountwatch(["import", &examples(), "--cluster=prod", "--store", text_of(store.path())]).text();
-    let flags = ["--query-memory=200", "--query-timeout=25s", "--postgres-listen=127.0.0.1:0"];
-    let mut server = Server::start(serve_command(store.path()).args(flags)).ready();
-    let url = format!("postgresql://me@{}/mountwatch", server.process.says("Postgres clients on "));
-    let psql = |query: &str| String::from_utf8(Command::new("psql").arg(&url).fed(query).stderr).unwrap();
-    let before = server.process.peak_memory();
-    for (query, reasons) in [
-        (
-            "SELECT max(length(x)) FROM (SELECT string_agg(message, ',') OVER () x FROM observations)".to_owned(),
-            &["memory"][..],
-        ),
-        ("SELECT lpad('', 2000000000, 'x')".to_owned(), &["memory"]),
-        (format!("SELECT 1{}", "+1".repeat(30_000)), &["nested too deeply", "memory", "longer than 25s"]),
-    ] {
-        for refusal in [server.post_sql(&query).1["error"].to_string(), psql(&query)] {
-            assert!(reasons.iter().any(|it| refusal.contains(it)), "{query:.50}: {refusal:.300}");
-        }
-    }
-    assert!(psql(&format!("SELECT '{}'", "x".repeat(100_000))).contains("longer than 64 KiB"));
-    assert!(!psql(&format!("SELECT '{}'", "x".repeat(200 << 20))).is_empty());
-    let large = server.post_sql("SELECT repeat('x', 1000000) AS text FROM generate_series(1, 50)").1;
-    assert_eq!(large[49]["text"].as_str().map(str::len), Some(1_000_000));
-    assert!(server.process.peak_memory() < before + 45.0, "{before} MiB became {}", server.process.peak_memory());
-    is_alive(&server);
 }
 
 #[test]
@@ -147,4 +117,38 @@ fn a_mistake_in_a_detector_stops_the_start() {
         !output.status.success() && error.contains("the detector typo failed") && error.contains("pood"),
         "{error}"
     );
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    fn no_statement_takes_the_server_or_its_memory() {
+        let store = scratch();
+        mountwatch(["import", &examples(), "--cluster=prod", "--store", text_of(store.path())]).text();
+        let flags = ["--query-memory=200", "--query-timeout=25s", "--postgres-listen=127.0.0.1:0"];
+        let mut server = Server::start(serve_command(store.path()).args(flags)).ready();
+        let url = format!("postgresql://me@{}/mountwatch", server.process.says("Postgres clients on "));
+        let psql =
+            |query: &str| String::from_utf8(mountwatch_tests::services::psql().arg(&url).fed(query).stderr).unwrap();
+        let before = server.process.peak_memory();
+        for (query, reasons) in [
+            (
+                "SELECT max(length(x)) FROM (SELECT string_agg(message, ',') OVER () x FROM observations)".to_owned(),
+                &["memory"][..],
+            ),
+            ("SELECT lpad('', 2000000000, 'x')".to_owned(), &["memory"]),
+            (format!("SELECT 1{}", "+1".repeat(30_000)), &["nested too deeply", "memory", "longer than 25s"]),
+        ] {
+            for refusal in [server.post_sql(&query).1["error"].to_string(), psql(&query)] {
+                assert!(reasons.iter().any(|it| refusal.contains(it)), "{query:.50}: {refusal:.300}");
+            }
+        }
+        assert!(psql(&format!("SELECT '{}'", "x".repeat(100_000))).contains("longer than 64 KiB"));
+        assert!(!psql(&format!("SELECT '{}'", "x".repeat(200 << 20))).is_empty());
+        let large = server.post_sql("SELECT repeat('x', 1000000) AS text FROM generate_series(1, 50)").1;
+        assert_eq!(large[49]["text"].as_str().map(str::len), Some(1_000_000));
+        assert!(server.process.peak_memory() < before + 45.0, "{before} MiB became {}", server.process.peak_memory());
+        is_alive(&server);
+    }
 }

@@ -1,11 +1,13 @@
 //! The built binaries against real services. One test binary, because linking is slow.
+//!
+//! A test that needs anything which `tests/tools/fetch` gets is in a module named `services`, here or within its
+//! topic's file. `tests/quick` leaves those out.
 
-mod alerts;
-mod ballista;
 mod checkpoints;
 mod clocks;
 mod command_line;
 mod compatibility;
+mod credentials;
 mod damage;
 mod detectors;
 mod drivers;
@@ -14,22 +16,14 @@ mod fixtures;
 mod fleet;
 mod formats;
 mod gate;
-mod handovers;
 mod incidents;
 mod isolation;
-mod kafka_logins;
-mod kubernetes;
-mod mcp;
-mod node_collector;
-mod object_stores;
 mod objectives;
-mod otel_collector;
-mod otlp_receiver;
-mod page;
 mod pastes;
-mod pipeline;
+mod ports;
 mod retention;
 mod server;
+mod services;
 mod store;
 mod telemetry;
 mod tokens;

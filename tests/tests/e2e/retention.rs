@@ -7,7 +7,9 @@ use mountwatch_tests::product::{Run, mountwatch};
 use mountwatch_tests::services::{eventually, eventually_equal, scratch};
 use serde_json::{Value, json};
 
-use crate::fixtures::{ALL_EPISODES, Server, failed_mount, get, import, march, serve_command, stored};
+use crate::fixtures::{
+    ALL_EPISODES, POD_UID, Server, failed_mount, get, import, march, retry_line, serve_command, stored,
+};
 
 /// Begins a store with records that seem to have arrived `days` ago.
 pub fn import_long_ago(store: &Path, days: i64, input: &str) {
@@ -52,8 +54,8 @@ fn episodes_outlive_their_records_and_open_ones_carry_on() {
             rebuild(store.path());
         }
         let server = Server::start(&mut serve_command(store.path()));
-        // The open one keeps its first message, until a rebuild finds no record of it.
-        eventually_equal("the old records have expired", json!([{"kept": if start == 2 { 1 } else { 2 }}]), || {
+        // The open one keeps its first message.
+        eventually_equal("the old records have expired", json!([{"kept": 2}]), || {
             server.post_sql("SELECT count(*) AS kept FROM observations WHERE volume <> 'new'").1
         });
         eventually("it has evaluated", || {
@@ -92,7 +94,7 @@ fn the_later_episodes_of_a_key_stay_one_row_each_when_the_first_expires() {
     // Another volume moves the time on, so that the first episode leaves the state with that day's records.
     import_long_ago(store.path(), 20, &(attach("pv-1", 530) + &attach("pv-2", 520)));
     // These came late, and so outlive the day on which they happened.
-    import(store.path()).text_for(attach("pv-1", 500) + &attach("pv-1", 480));
+    import(store.path()).text_for(attach("pv-1", 500) + &attach("pv-1", 480) + &attach("pv-3", 1));
     let query = "SELECT id, started_at, state FROM episodes WHERE volume = 'pv-1' ORDER BY started_at";
     let wanted = json!(stored(query, store.path()));
     assert_eq!(wanted.as_array().unwrap().len(), 3);
@@ -113,20 +115,28 @@ fn a_fault_that_nobody_mends_keeps_its_start_and_count_and_loses_its_old_retries
     let start = now - jiff::SignedDuration::from_hours(24 * 20);
     let version = |count: u32, minutes: i64| {
         let end = start + jiff::SignedDuration::from_mins(minutes);
-        format!("{}\n", failed_mount("web-0", count, minutes, end, "permission denied"))
+        let (event, line) =
+            (failed_mount("web-1", count, minutes, end, "permission denied"), retry_line(end, "access denied"));
+        // Each line is one try, where an event counts all before it.
+        format!("{event}\n{}\n", json!({"MESSAGE": line, "__REALTIME_TIMESTAMP": end.as_microsecond().to_string()}))
     };
-    import_long_ago(store.path(), 20, &(1..30).map(|count| version(count, 2 * i64::from(count))).collect::<String>());
-    import(store.path()).text_for(version(900, 20 * 24 * 60));
-    let query = "SELECT id, started_at, state, failures FROM episodes";
+    let pod = json!({"kind": "Pod", "metadata": {"name": "web-0", "namespace": "shop", "uid": POD_UID, "creationTimestamp": start}, "status": {"phase": "Pending"}});
+    let retries: String = (1..30).map(|count| version(count, 2 * i64::from(count))).collect();
+    import_long_ago(store.path(), 20, &format!("{pod}\n{retries}"));
+    import(store.path()).text_for(format!("{pod}\n{}", version(900, 20 * 24 * 60)));
+    let query = "SELECT id, started_at, state, failures, cause FROM episodes ORDER BY pod";
     let wanted = json!(stored(query, store.path()));
-    assert_eq!(wanted[0]["failures"], 900);
+    assert_eq!([&wanted[0]["failures"], &wanted[1]["failures"]], [30, 900]);
 
     let server = Server::start(&mut serve_command(store.path()));
     eventually("the old retries have gone", || {
         let kept = server.post_sql("SELECT count(*) AS kept FROM observations").1;
-        kept[0]["kept"].as_u64().filter(|kept| (1..=2).contains(kept)).ok_or(kept.clone())
+        kept[0]["kept"].as_u64().filter(|kept| (2..=6).contains(kept)).ok_or(kept.clone())
     });
     assert_eq!(server.post_sql(query).1, wanted);
+    assert!(server.process.terminate());
+    rebuild(store.path());
+    assert_eq!(json!(stored(query, store.path())), wanted);
 }
 
 fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {

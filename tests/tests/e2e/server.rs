@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use mountwatch_tests::product::{Run, findings, mountwatch, text_of};
-use mountwatch_tests::services::{eventually_equal, free_ports, scratch, tools};
+use mountwatch_tests::services::{eventually_equal, free_ports, scratch};
 use reqwest::blocking::Client;
 use serde_json::json;
 use tempfile::TempDir;
@@ -58,6 +58,19 @@ fn a_server_with_no_data_says_that_it_is_blind_and_pages_after_a_grace_period() 
 }
 
 #[test]
+fn an_unknown_parameter_is_an_error_on_every_route() {
+    let store = small_store();
+    let server = Server::start(&mut serve_command(store.path())).ready();
+    let url = |route: &str| format!("{}/{route}clusters=x", server.url);
+    let gets = ["api/v1/findings?", "api/v1/why?name=shop/web-0&", "api/v1/gate?kubelet_version=v1&", "page-data?"];
+    let post = Client::new().post(url("api/v1/sql?")).header("content-type", "application/sql").body("SELECT 1");
+    for request in gets.map(|route| Client::new().get(url(route))).into_iter().chain([post]) {
+        let response = request.send().unwrap();
+        assert!(response.status() == 400 && response.text().unwrap().contains("clusters"));
+    }
+}
+
+#[test]
 fn loopback_is_guarded_against_other_sites() {
     let store = scratch();
     let server = Server::start(&mut serve_command(store.path())).ready();
@@ -79,73 +92,6 @@ fn loopback_is_guarded_against_other_sites() {
     assert_eq!(status(&[("content-type", "text/plain")]), 415);
 }
 
-#[test]
-fn a_token_and_tls_guard_http_and_postgres() {
-    let (store, folder) = (small_store(), scratch());
-    let [certificate, key] = self_signed(&folder);
-    let flags = [
-        "--postgres-listen=127.0.0.1:0",
-        "--tls-cert",
-        &certificate,
-        "--tls-key",
-        &key,
-        "--token-file",
-        &write(&folder, "token", "open-sesame\n"),
-    ];
-    let mut server = Server::start(serve_command(store.path()).args(flags));
-    let client = Client::builder()
-        .tls_certs_only([reqwest::Certificate::from_pem(&std::fs::read(&certificate).unwrap()).unwrap()])
-        .build()
-        .unwrap();
-    let get = |path: &str| client.get(format!("{}{path}", server.url));
-    eventually_equal("it is ready", 200, || get("/readyz").send().unwrap().status().as_u16());
-    let requests = [
-        get("/metrics"),
-        get("/").bearer_auth("wrong"),
-        get("/metrics").bearer_auth("open-sesame"),
-        get("/").basic_auth("me", Some("open-sesame")),
-    ];
-    assert_eq!(requests.map(|request| request.send().unwrap().status().as_u16()), [401, 401, 200, 200]);
-
-    let url = format!(
-        "postgresql://me@{}/mountwatch?sslmode=verify-full&sslrootcert={certificate}",
-        server.process.says("Postgres clients on ")
-    );
-    let psql = |password: &str, query: &str| {
-        Command::new("psql").args([&url, "-Atc", query]).env("PGPASSWORD", password).fed("")
-    };
-    let in_the_clear = Command::new("psql")
-        .args([&url.replace("verify-full", "disable"), "-c", "SELECT 1"])
-        .env("PGPASSWORD", "open-sesame")
-        .fed("");
-    assert!(String::from_utf8_lossy(&in_the_clear.stderr).contains("TLS is required"));
-    assert!(!psql("wrong", "SELECT 1").status.success());
-    assert_eq!(psql("open-sesame", "SELECT pod, cluster, failures FROM episodes").stdout, b"web-0|prod|20\n");
-    let script = "BEGIN; SET application_name = 'a;b'; SELECT 1; -- two\nSELECT ';'; COMMIT";
-    assert_eq!(psql("open-sesame", script).stdout, b"BEGIN\nSET\n1\n;\nCOMMIT\n");
-    assert!(String::from_utf8_lossy(&psql("open-sesame", "\\dv").stdout).contains("episodes"));
-    for (view, start) in [("episodes", "id|text"), ("nodes", "cluster|text|||\nnode|"), ("settings", "name|text")] {
-        let described = psql("open-sesame", &format!("\\d {view}"));
-        assert!(described.stdout.starts_with(start.as_bytes()), "{view}: {described:?}");
-    }
-    let probes = "SELECT current_setting('server_version_num')::int / 100; SELECT extversion FROM pg_extension WHERE extname = 'timescaledb'";
-    assert_eq!(psql("open-sesame", probes).stdout, b"1600\n");
-    for refused in
-        ["CREATE TABLE t (a INT)", "SET datafusion.runtime.temp_directory = '/tmp/x'", "COPY episodes TO '/tmp/x.csv'"]
-    {
-        assert!(!psql("open-sesame", refused).status.success(), "{refused}");
-    }
-    eventually_equal("a slice reads as JSON", true, || {
-        String::from_utf8_lossy(&psql("open-sesame", "SELECT * FROM findings").stdout)
-            .contains("\"namespace\":\"shop\"")
-    });
-    // A driver prepares its statements, binds parameters and may ask for binary results.
-    let script = "import psycopg, sys\nfor binary in (False, True):\n    print(*psycopg.connect(sys.argv[1], password='open-sesame').execute(\
-        'SELECT pod, failures, started_at FROM episodes WHERE cause = %s', ['config_missing'], binary=binary).fetchone())";
-    let rows = Command::new(tools().join("venv/bin/python")).args(["-c", script, &url]).text();
-    assert_eq!(rows, "web-0 20 2026-03-01 09:00:00+00:00\n".repeat(2));
-}
-
 /// The paths of a certificate for 127.0.0.1, and of its key.
 pub fn self_signed(folder: &TempDir) -> [String; 2] {
     let [certificate, key] = ["tls.crt", "tls.key"].map(|name| text_of(&folder.path().join(name)).to_owned());
@@ -164,4 +110,77 @@ fn a_file_that_is_no_certificate_is_named() {
     let [_, key] = self_signed(&store);
     let refusal = serve_command(store.path()).args(["--tls-cert", &key, "--tls-key", &key]).fed("");
     assert!(String::from_utf8_lossy(&refusal.stderr).contains("tls.key holds no PEM certificate"), "{refusal:?}");
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    fn a_token_and_tls_guard_http_and_postgres() {
+        let (store, folder) = (small_store(), scratch());
+        let [certificate, key] = self_signed(&folder);
+        let flags = [
+            "--postgres-listen=127.0.0.1:0",
+            "--tls-cert",
+            &certificate,
+            "--tls-key",
+            &key,
+            "--token-file",
+            &write(&folder, "token", "open-sesame\n"),
+        ];
+        let mut server = Server::start(serve_command(store.path()).args(flags));
+        let client = Client::builder()
+            .tls_certs_only([reqwest::Certificate::from_pem(&std::fs::read(&certificate).unwrap()).unwrap()])
+            .build()
+            .unwrap();
+        let get = |path: &str| client.get(format!("{}{path}", server.url));
+        eventually_equal("it is ready", 200, || get("/readyz").send().unwrap().status().as_u16());
+        let requests = [
+            get("/metrics"),
+            get("/").bearer_auth("wrong"),
+            get("/metrics").bearer_auth("open-sesame"),
+            get("/").basic_auth("me", Some("open-sesame")),
+        ];
+        assert_eq!(requests.map(|request| request.send().unwrap().status().as_u16()), [401, 401, 200, 200]);
+
+        let url = format!(
+            "postgresql://me@{}/mountwatch?sslmode=verify-full&sslrootcert={certificate}",
+            server.process.says("Postgres clients on ")
+        );
+        let psql = |password: &str, query: &str| {
+            mountwatch_tests::services::psql().args([&url, "-Atc", query]).env("PGPASSWORD", password).fed("")
+        };
+        let in_the_clear = mountwatch_tests::services::psql()
+            .args([&url.replace("verify-full", "disable"), "-c", "SELECT 1"])
+            .env("PGPASSWORD", "open-sesame")
+            .fed("");
+        assert!(String::from_utf8_lossy(&in_the_clear.stderr).contains("TLS is required"));
+        assert!(!psql("wrong", "SELECT 1").status.success());
+        assert_eq!(psql("open-sesame", "SELECT pod, cluster, failures FROM episodes").stdout, b"web-0|prod|20\n");
+        let script = "BEGIN; SET application_name = 'a;b'; SELECT 1; -- two\nSELECT ';'; COMMIT";
+        assert_eq!(psql("open-sesame", script).stdout, b"BEGIN\nSET\n1\n;\nCOMMIT\n");
+        assert!(String::from_utf8_lossy(&psql("open-sesame", "\\dv").stdout).contains("episodes"));
+        for (view, start) in [("episodes", "id|text"), ("nodes", "cluster|text|||\nnode|"), ("settings", "name|text")] {
+            let described = psql("open-sesame", &format!("\\d {view}"));
+            assert!(described.stdout.starts_with(start.as_bytes()), "{view}: {described:?}");
+        }
+        let probes = "SELECT current_setting('server_version_num')::int / 100; SELECT extversion FROM pg_extension WHERE extname = 'timescaledb'";
+        assert_eq!(psql("open-sesame", probes).stdout, b"1600\n");
+        for refused in [
+            "CREATE TABLE t (a INT)",
+            "SET datafusion.runtime.temp_directory = '/tmp/x'",
+            "COPY episodes TO '/tmp/x.csv'",
+        ] {
+            assert!(!psql("open-sesame", refused).status.success(), "{refused}");
+        }
+        eventually_equal("a slice reads as JSON", true, || {
+            String::from_utf8_lossy(&psql("open-sesame", "SELECT * FROM findings").stdout)
+                .contains("\"namespace\":\"shop\"")
+        });
+        // A driver prepares its statements, binds parameters and may ask for binary results.
+        let script = "import psycopg, sys\nfor binary in (False, True):\n    print(*psycopg.connect(sys.argv[1], password='open-sesame').execute(\
+        'SELECT pod, failures, started_at FROM episodes WHERE cause = %s', ['config_missing'], binary=binary).fetchone())";
+        let rows = mountwatch_tests::services::python().args(["-c", script, &url]).text();
+        assert_eq!(rows, "web-0 20 2026-03-01 09:00:00+00:00\n".repeat(2));
+    }
 }

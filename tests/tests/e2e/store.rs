@@ -1,8 +1,7 @@
 use std::path::Path;
-use std::process::Command;
 
 use mountwatch_tests::product::{Run, mountwatch, sql, text_of};
-use mountwatch_tests::services::{Process, eventually, eventually_equal, scratch, tools};
+use mountwatch_tests::services::{Process, eventually, eventually_equal, scratch};
 use mountwatch_tests::sim::{Fleet, Scenario};
 use serde_json::{Value, json};
 
@@ -17,46 +16,7 @@ pub fn troubled_fleet() -> Fleet {
 }
 
 pub fn python(script: &str, store: &Path) -> String {
-    Command::new(tools().join("venv/bin/python")).args(["-c", script]).arg(store).text()
-}
-
-#[test]
-fn incremental_equals_rebuild_and_another_reader_agrees() {
-    let ((_folder, files), store) = (files_of(&troubled_fleet()), scratch());
-    let server = Server::start(&mut serve_command(store.path())).ready();
-    let watch = std::fs::read_to_string(files.join("watch.json")).unwrap();
-    let lines: Vec<_> = watch.split_inclusive('\n').collect();
-    let mut pieces: Vec<_> = lines.chunks(lines.len() / 9).map(<[&str]>::concat).collect();
-    // The nodes come last, so that settled rows must be retracted.
-    pieces.rotate_left(1);
-    pieces.insert(3, std::fs::read_to_string(files.join("kubelet.log")).unwrap());
-    let evaluated = || {
-        serde_json::from_slice::<Value>(&std::fs::read(store.path().join("evaluation.json")).unwrap()).unwrap()["records_version"].as_u64()
-    };
-    for piece in pieces {
-        let before = evaluated();
-        import(store.path()).arg("--records-only").text_for(piece);
-        eventually("the piece is evaluated", || (evaluated() > before).then_some(()).ok_or(()));
-    }
-    let source = ["--input", text_of(&files), "--cluster=prod-0"];
-    for query in [
-        ALL_EPISODES,
-        "SELECT * FROM observations ORDER BY time, source, message",
-        "SELECT * FROM volumes ORDER BY volume",
-        "SELECT * FROM nodes ORDER BY node, valid_from",
-    ] {
-        let wanted = json!(sql(query, &source));
-        eventually_equal(query, true, || server.post_sql(query).1 == wanted);
-    }
-    assert!(!server.process.log().contains("start over") && server.process.terminate());
-
-    let query = "SELECT id, state, failures, cause, zone FROM episodes ORDER BY id";
-    let script = format!(
-        "import deltalake, duckdb, os, sys\nepisodes = deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_dataset()\n\
-         for row in duckdb.sql('{query}').fetchall(): print(*('' if cell is None else cell for cell in row), sep=',', flush=True)\nos._exit(0)"
-    );
-    let ours = mountwatch(["sql", query, "--format=csv"]).args(source).text();
-    assert_eq!(python(&script, store.path()), ours.split_once('\n').unwrap().1);
+    mountwatch_tests::services::python().args(["-c", script]).arg(store).text()
 }
 
 #[test]
@@ -120,22 +80,6 @@ fn a_query_opens_only_the_files_that_it_needs() {
 }
 
 #[test]
-fn rebuild_applies_new_rules_to_history() {
-    let store = scratch();
-    import(store.path()).text_for(failed_mount("web-0", 3, 1, march(), "the frobnicator is asleep").to_string());
-    let cause = || {
-        python(
-            "import deltalake, os, sys\nprint(deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_table()['cause'][0], flush=True)\nos._exit(0)",
-            store.path(),
-        )
-    };
-    assert_eq!(cause(), "unknown\n");
-    let rules = write(&store, "ours.toml", "[[rule]]\ncause = \"driver_unavailable\"\nany = [\"frobnicator\"]\n");
-    mountwatch(["rebuild", "--rules", &rules, "--store"]).arg(store.path()).text();
-    assert_eq!(cause(), "driver_unavailable\n");
-}
-
-#[test]
 fn a_killed_import_can_be_repeated() {
     let ((_folder, files), store) = (files_of(&troubled_fleet()), scratch());
     let mut command = mountwatch(["import", text_of(&files), "--cluster=prod-0", "--store", text_of(store.path())]);
@@ -153,4 +97,63 @@ fn a_killed_import_can_be_repeated() {
     }
     command.text();
     assert!(stored(ALL_EPISODES, store.path()) == sql(ALL_EPISODES, &["--input", text_of(&files), "--cluster=prod-0"]));
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    fn incremental_equals_rebuild_and_another_reader_agrees() {
+        let ((_folder, files), store) = (files_of(&troubled_fleet()), scratch());
+        let server = Server::start(&mut serve_command(store.path())).ready();
+        let watch = std::fs::read_to_string(files.join("watch.json")).unwrap();
+        let lines: Vec<_> = watch.split_inclusive('\n').collect();
+        let mut pieces: Vec<_> = lines.chunks(lines.len() / 9).map(<[&str]>::concat).collect();
+        // The nodes come last, so that settled rows must be retracted.
+        pieces.rotate_left(1);
+        pieces.insert(3, std::fs::read_to_string(files.join("kubelet.log")).unwrap());
+        let evaluated = || {
+            serde_json::from_slice::<Value>(&std::fs::read(store.path().join("evaluation.json")).unwrap()).unwrap()["records_version"].as_u64()
+        };
+        for piece in pieces {
+            let before = evaluated();
+            import(store.path()).arg("--records-only").text_for(piece);
+            eventually("the piece is evaluated", || (evaluated() > before).then_some(()).ok_or(()));
+        }
+        let source = ["--input", text_of(&files), "--cluster=prod-0"];
+        for query in [
+            ALL_EPISODES,
+            "SELECT * FROM observations ORDER BY time, source, message",
+            "SELECT * FROM volumes ORDER BY volume",
+            "SELECT * FROM nodes ORDER BY node, valid_from",
+        ] {
+            let wanted = json!(sql(query, &source));
+            eventually_equal(query, true, || server.post_sql(query).1 == wanted);
+        }
+        assert!(!server.process.log().contains("start over") && server.process.terminate());
+
+        let query = "SELECT id, state, failures, cause, zone FROM episodes ORDER BY id";
+        let script = format!(
+            "import deltalake, duckdb, os, sys\nepisodes = deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_dataset()\n\
+         for row in duckdb.sql('{query}').fetchall(): print(*('' if cell is None else cell for cell in row), sep=',', flush=True)\nos._exit(0)"
+        );
+        let ours = mountwatch(["sql", query, "--format=csv"]).args(source).text();
+        assert_eq!(python(&script, store.path()), ours.split_once('\n').unwrap().1);
+    }
+
+    #[test]
+    fn rebuild_applies_new_rules_to_history() {
+        let store = scratch();
+        import(store.path()).text_for(failed_mount("web-0", 3, 1, march(), "the frobnicator is asleep").to_string());
+        let cause = || {
+            python(
+                "import deltalake, os, sys\nprint(deltalake.DeltaTable(sys.argv[1] + '/episodes').to_pyarrow_table()['cause'][0], flush=True)\nos._exit(0)",
+                store.path(),
+            )
+        };
+        assert_eq!(cause(), "unknown\n");
+        let rules = write(&store, "ours.toml", "[[rule]]\ncause = \"driver_unavailable\"\nany = [\"frobnicator\"]\n");
+        mountwatch(["rebuild", "--rules", &rules, "--store"]).arg(store.path()).text();
+        assert_eq!(cause(), "driver_unavailable\n");
+    }
 }

@@ -109,22 +109,26 @@ fn metrics_findings_and_spans_are_exported_as_the_otel_variables_say() {
     assert_eq!(*received.0.lock().unwrap(), "");
 }
 
-#[test]
-fn prometheus_scrapes_the_same_metrics() {
-    let (store, folder, port) = (scratch(), scratch(), free_ports());
-    import(&store, &storm());
-    let server = Server::start(&mut serve_command(store.path()));
-    let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "mountwatch", "static_configs": [{"targets": [server.url.trim_start_matches("http://")]}]}]});
-    let flags = [
-        format!("--config.file={}", write(&folder, "prometheus.yml", config.to_string())),
-        format!("--web.listen-address=127.0.0.1:{port}"),
-    ];
-    let _prometheus =
-        Process::start(tool("prometheus").args(flags).arg("--storage.tsdb.path").arg(folder.path().join("data")));
-    eventually_equal("Prometheus has the stuck volume", json!(["prod \"eu\"", "1"]), || {
-        let answer =
-            get(&format!("http://127.0.0.1:{port}/api/v1/query?query=mountwatch_stuck_volumes")).unwrap_or_default();
-        let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
-        json!([answer["data"]["result"][0]["metric"]["k8s_cluster_name"], answer["data"]["result"][0]["value"][1]])
-    });
+mod services {
+    use super::*;
+
+    #[test]
+    fn prometheus_scrapes_the_same_metrics() {
+        let (store, folder, port) = (scratch(), scratch(), free_ports());
+        import(&store, &storm());
+        let server = Server::start(&mut serve_command(store.path()));
+        let config = json!({"global": {"scrape_interval": "1s"}, "scrape_configs": [{"job_name": "mountwatch", "static_configs": [{"targets": [server.url.trim_start_matches("http://")]}]}]});
+        let flags = [
+            format!("--config.file={}", write(&folder, "prometheus.yml", config.to_string())),
+            format!("--web.listen-address=127.0.0.1:{port}"),
+        ];
+        let _prometheus =
+            Process::start(tool("prometheus").args(flags).arg("--storage.tsdb.path").arg(folder.path().join("data")));
+        eventually_equal("Prometheus has the stuck volume", json!(["prod \"eu\"", "1"]), || {
+            let answer = get(&format!("http://127.0.0.1:{port}/api/v1/query?query=mountwatch_stuck_volumes"))
+                .unwrap_or_default();
+            let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
+            json!([answer["data"]["result"][0]["metric"]["k8s_cluster_name"], answer["data"]["result"][0]["value"][1]])
+        });
+    }
 }

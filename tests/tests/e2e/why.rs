@@ -41,13 +41,6 @@ fn a_name_means_one_tenants_pod_and_the_answer_says_how_it_stands() {
     let namespaces =
         |name: &str| timeline(name).as_array().unwrap().iter().map(|it| it["namespace"].clone()).collect::<Vec<_>>();
     assert_eq!([namespaces("one/db-0"), namespaces("db-0")], [vec![json!("one")], vec![json!("one"), json!("two")]]);
-
-    std::os::unix::fs::symlink(binary("mountwatch"), folder.path().join("kubectl-mountwatch")).unwrap();
-    let plugin = tool("kubectl")
-        .args(["mountwatch", "why", "db-0", "-n", "one", "--input", &input])
-        .env("PATH", folder.path())
-        .text();
-    assert!(plugin.starts_with("WAITING  pod one/db-0"), "{plugin}");
 }
 
 #[test]
@@ -126,4 +119,25 @@ fn a_failure_that_went_quiet_is_not_health_and_another_namespaces_holder_has_no_
             && !held.contains("theirs"),
         "{held}"
     );
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    fn it_runs_as_a_plugin_of_kubectl() {
+        let folder = scratch();
+        let events = ["one", "two"].map(|namespace| {
+            storm_of("db-0", march())
+                .replace(r#"space":"db-0"#, &format!(r#"space":"{namespace}"#))
+                .replace("uid-", namespace)
+        });
+        let input = write(&folder, "events.json", events.concat());
+        std::os::unix::fs::symlink(binary("mountwatch"), folder.path().join("kubectl-mountwatch")).unwrap();
+        let plugin = tool("kubectl")
+            .args(["mountwatch", "why", "db-0", "-n", "one", "--input", &input])
+            .env("PATH", folder.path())
+            .text();
+        assert!(plugin.starts_with("WAITING  pod one/db-0"), "{plugin}");
+    }
 }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 pub use bumpalo::Bump as Arena;
 use memchr::memmem::Finder;
-use mountwatch_proto::view::{Body, Event, LogLine, Record};
+use mountwatch_proto::view::{Body, Carried, Event, LogLine, Record};
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -18,10 +18,11 @@ use self::diagnosis::Diagnosed;
 pub(crate) use self::diagnosis::{Diagnosis, evidence};
 use self::rules::Meaning;
 pub use self::rules::{Remedy, Rules};
-pub(crate) use self::subject::Subject;
 pub use self::subject::is_pasteable;
+pub(crate) use self::subject::{Subject, author_of};
 pub(crate) use self::vocabulary::{Depth, Milestone, Operation};
 pub use self::vocabulary::{Outcome, Role};
+use crate::identity::fact::Source;
 
 pub(crate) const MULTI_ATTACH: &str = "multi_attach";
 pub(crate) const DRIVER_UNAVAILABLE: &str = "driver_unavailable";
@@ -81,7 +82,10 @@ impl Rules {
     }
 
     pub(crate) fn read_event<'m>(&self, event: &Event<'m>, arena: &'m Arena) -> Classified<'m> {
-        let subject = event.object.clone().map(Subject::of).unwrap_or_default();
+        let Some(author) = author_of(event) else {
+            return Classified { message: event.message, evidence: "", classification: Classification::default() };
+        };
+        let subject = Subject { namespace: author, ..event.object.clone().map(Subject::of).unwrap_or_default() };
         let mut classified = self.read(event.message, event.reason, subject, Voice::alarmed_if(event.warning), arena);
         let classification = &mut classified.classification;
         classification.is_anonymous =
@@ -107,6 +111,23 @@ impl Rules {
         // With no header, nothing says that the line which would start its episode is there too.
         let stands_alone = log.quoted || (log.caller.is_empty() && self.statement_in(message).is_some());
         if stands_alone && classification.outcome == Outcome::Failure && classification.role == Role::Step {
+            classification.role = Role::Whole;
+        }
+        classified
+    }
+
+    pub(crate) fn read_carried<'m>(&self, carried: &Carried<'m>, source: Source, arena: &'m Arena) -> Classified<'m> {
+        let names = carried.subject.clone().unwrap_or_default();
+        let subject = Subject::of_carried(&names);
+        if source == Source::Attachment {
+            let operation = if carried.detach { Operation::Detach } else { Operation::Attach };
+            return self.read_error(operation, carried.message, subject, arena);
+        }
+        let voice = if names.anonymous && source == Source::Log { Voice::Quoted } else { Voice::Alarmed };
+        let mut classified = self.read(carried.message, carried.reason, subject, voice, arena);
+        let classification = &mut classified.classification;
+        classification.is_anonymous = names.anonymous;
+        if carried.whole && classification.role == Role::Step {
             classification.role = Role::Whole;
         }
         classified

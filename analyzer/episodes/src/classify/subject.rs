@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use bumpalo::Bump;
-use mountwatch_proto::view::{Attribute, Event, LogLine, Reference};
+use mountwatch_proto::view::{Attribute, CarriedSubject, Event, LogLine, Reference};
 use regex::{Regex, RegexSet};
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +75,19 @@ pub(super) fn event_in_log<'a>(log: &LogLine<'a>) -> Option<Event<'a>> {
     Some(Event { reason, message, warning: severity == "Warning", object, ..Event::default() })
 }
 
+/// The namespace that an event speaks for, since a tenant can write any event in its own. It is empty if that is
+/// unknown, or if the event is about the cluster's own objects. `None` if its subject lies in another namespace.
+pub(crate) fn author_of<'a>(event: &Event<'a>) -> Option<&'a str> {
+    let Reference { kind, namespace, .. } = event.object.clone().unwrap_or_default();
+    let own = if event.namespace.is_empty() { namespace } else { event.namespace };
+    if !namespace.is_empty() && namespace != own {
+        return None;
+    }
+    // Kubernetes puts the events of what has no namespace in one of these two.
+    let is_of_cluster = ["PersistentVolume", "VolumeAttachment", "Node"].contains(&kind);
+    Some(if is_of_cluster && ["default", "kube-system"].contains(&own) { "" } else { own })
+}
+
 fn fill<'a>(field: &mut &'a str, value: &'a str) {
     if field.is_empty() {
         *field = value;
@@ -115,6 +128,24 @@ impl<'a> Subject<'a> {
             "PersistentVolume" => Self { volume: name, ..Self::default() },
             "Node" => Self { node: name, ..Self::default() },
             _ => Self { namespace, ..Self::default() },
+        }
+    }
+
+    pub(super) fn of_carried(names: &CarriedSubject<'a>) -> Self {
+        Self {
+            namespace: names.namespace,
+            pod: names.pod,
+            pod_uid: names.pod_uid,
+            claim: names.claim,
+            claim_uid: names.claim_uid,
+            volume: names.volume,
+            is_pod_scoped: names.pod_scoped,
+            handle: names.handle,
+            driver: names.driver,
+            attachment: names.attachment,
+            node: names.node,
+            waiting_for: names.waiting_for,
+            ..Self::default()
         }
     }
 

@@ -10,7 +10,6 @@ use super::timeline::Run;
 use crate::classify::Depth;
 use crate::classify::Operation::{Attach, Bind, Detach, Mount, Provision, Schedule, Unmount};
 use crate::identity::index::ObjectIndex;
-use crate::identity::topology::short_name;
 use crate::rows::Episode;
 
 /// `episodes` are those of `runs`.
@@ -19,34 +18,39 @@ pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]
     let is_troubled =
         |index: &usize| runs[*index].end.is_none() || episodes[*index].stuck || episodes[*index].failures > 0;
     let troubled: Vec<_> = (0..runs.len()).filter(is_troubled).collect();
-    let mut by_operation: HashMap<_, Vec<_>> = HashMap::default();
-    troubled.iter().for_each(|&index| by_operation.entry(runs[index].key.operation).or_default().push(index));
+    let mut by_subject: HashMap<_, Vec<_>> = HashMap::default();
+    for &index in &troubled {
+        let (operation, episode) = (runs[index].key.operation, &episodes[index]);
+        let subject = if matches!(operation, Provision | Bind) { &episode.claim } else { &episode.volume };
+        by_subject.entry((operation, subject.as_str())).or_default().push(index);
+    }
     let blocker_of = |index: usize| {
         let (run, episode) = (&runs[index], &episodes[index]);
-        let operations = match run.key.operation {
-            Attach if run.wait.is_some() => &[Detach][..],
-            Detach => &[Unmount],
-            Mount => &[Attach],
-            Schedule => &[Provision, Bind],
-            _ => &[],
+        let volume = episode.volume.as_str();
+        let pod = objects.pod(run.key.pod);
+        let awaited = match run.key.operation {
+            Attach if run.wait.is_some() => vec![(Detach, volume)],
+            Detach => vec![(Unmount, volume)],
+            Mount => vec![(Attach, volume)],
+            Schedule => pod?.volumes().iter().flat_map(|it| [(Provision, it.claim), (Bind, it.claim)]).collect(),
+            _ => return None,
         };
         let blocks = |&other: &usize| {
             let (earlier, theirs) = (&runs[other], &episodes[other]);
-            let is_same_place =
-                theirs.volume == episode.volume && short_name(&theirs.node) == short_name(&episode.node);
             let is_needed = match run.key.operation {
                 Attach => earlier.attachment.is_some() && earlier.attachment == run.wait.and_then(|wait| wait.holder),
-                Schedule => objects.pod(run.key.pod).is_some_and(|pod| {
-                    pod.namespace == theirs.namespace
-                        && pod.volumes().iter().any(|entry| !entry.claim.is_empty() && entry.claim == theirs.claim)
-                }),
-                _ => is_same_place && !episode.volume.is_empty() && theirs.state != "unknown",
+                Schedule => pod.is_some_and(|pod| pod.namespace == theirs.namespace),
+                _ => theirs.node == episode.node && theirs.state != "unknown",
             };
             let waited = run.time_in_question(episode);
             is_needed && earlier.start <= waited.end && earlier.ends_by() >= waited.start
         };
-        let candidates = operations.iter().filter_map(|operation| by_operation.get(operation)).flatten().copied();
-        candidates.filter(blocks).max_by_key(|&other| (episodes[other].failures > 0, runs[other].start))
+        let named = awaited.iter().filter(|(_, subject)| !subject.is_empty());
+        let candidates = named.filter_map(|awaited| by_subject.get(awaited)).flatten().copied();
+        let rank = |&other: &usize| {
+            (episodes[other].failures > 0, runs[other].start, runs[other].key.operation == Bind, other)
+        };
+        candidates.filter(blocks).max_by_key(rank)
     };
     let blockers: HashMap<_, _> = troubled.iter().filter_map(|&index| Some((index, blocker_of(index)?))).collect();
     for index in troubled {

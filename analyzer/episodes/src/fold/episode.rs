@@ -10,6 +10,7 @@ use super::{Folded, cause};
 use crate::classify::{DRIVER_UNAVAILABLE, Depth, MULTI_ATTACH, Operation, Outcome, evidence};
 use crate::hash::{inline_id, repeat_id};
 use crate::identity::fact::{Source, Wordings};
+use crate::identity::hosts::short_name;
 use crate::identity::index::{ObjectIndex, driver_of};
 use crate::identity::objects::When;
 use crate::identity::pods::PodLife;
@@ -36,7 +37,7 @@ fn quiet_after(run: &Run, last_seen: i64, objects: &ObjectIndex) -> i64 {
 pub(super) fn write<'a>(
     runs: &[Run<'a>],
     placed: &[Placed<'a>],
-    objects: &ObjectIndex,
+    objects: &ObjectIndex<'a>,
     wordings: &dyn Wordings,
     spent_ids: &[&str],
     folded: &mut Folded,
@@ -61,30 +62,28 @@ fn either<'n>(names: &[&'n str]) -> &'n str {
 }
 
 /// Who and where, as of the run's start.
-fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
+fn describe<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Episode {
     let (key, context) = (run.key, objects.context);
     let members = || run.members.iter().chain(&run.excused).map(|&index| &placed[index]);
-    let first_of =
-        |field: for<'p> fn(&'p Placed) -> &'p str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
+    let first_of = |field: fn(&Placed<'a>) -> &'a str| members().map(field).find(|it| !it.is_empty()).unwrap_or("");
     let pod = objects.pod(run.pods.first().copied());
     let attachment = run.attachment.map(|index| &objects.attachments[index]);
 
     let volume_name = either(&[key.volume, first_of(|it| it.volume)]);
     let until = run.lingers_until(placed);
     let volume = objects.volume(volume_name).map(|life| life.state_at(until));
-    let entry = pod.and_then(|pod| {
-        pod.volumes().iter().find(|it| it.name == volume_name || objects.volume_behind(pod, it) == Some(volume_name))
-    });
+    let entry = run.pods.first().and_then(|&pod| objects.entry_of(pod, volume_name));
+    let tenure = objects.tenancy.tenure_at(volume_name, time_of_use(run, objects));
     let namespace = either(&[
         pod.map_or("", |it| it.namespace),
         key.claim[0],
-        volume.map_or("", |it| it.claim_namespace),
+        tenure.map_or("", |it| it.namespace),
         first_of(|it| it.classification.subject.namespace),
     ]);
     let claim_name = either(&[
         key.claim[1],
         entry.map_or("", |it| it.claim),
-        volume.map_or("", |it| it.claim_name),
+        tenure.filter(|it| it.namespace.is_empty() || it.namespace == namespace).map_or("", |it| it.claim),
         first_of(|it| it.claim[1]),
     ]);
     let claim = objects.claim_at(namespace, claim_name, run.start).filter(|life| life.had_begun(until));
@@ -102,7 +101,8 @@ fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
         matches!(key.operation, Operation::Attach | Operation::Detach | Operation::Mount | Operation::Unmount);
     let node =
         either(&[attachment.map_or("", |it| it.state.node), first_of(|it| it.node), pod.map_or("", |it| it.node)]);
-    let (node, traits) = if has_node { context.topology.node_at(node, run.start) } else { Default::default() };
+    let node = if has_node { node } else { "" };
+    let traits = context.topology.traits_at(node, run.start);
 
     let identified = run.wait.map_or(objects.pod(key.pod), |_| pod);
     let by_name = identified.filter(|it| it.uid.is_empty()).map(|it| format!("{}/{}", it.namespace, it.name));
@@ -114,7 +114,8 @@ fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
             run.wait.map_or(key.operation.word(), |_| "wait"),
             pod_identity,
             key.volume,
-            key.node,
+            // Released ids have the node without its domain.
+            short_name(key.node),
             &key.claim.join("/"),
             key.signature,
         ]),
@@ -149,6 +150,16 @@ fn describe(run: &Run, placed: &[Placed], objects: &ObjectIndex) -> Episode {
         node: node.into(),
         traits: traits.cloned(),
         ..Episode::default()
+    }
+}
+
+/// The time whose claim a run belongs to. A detach clears up after a use, though the volume may be another's by then.
+fn time_of_use(run: &Run, objects: &ObjectIndex) -> i64 {
+    match run.attachment {
+        Some(index) if run.key.operation == Operation::Detach => {
+            objects.users_of(index).map(PodLife::needs_claims_at).fold(objects.attachments[index].created, i64::max)
+        }
+        _ => run.start,
     }
 }
 

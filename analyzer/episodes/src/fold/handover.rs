@@ -16,7 +16,6 @@ use crate::identity::health::Health;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::When;
 use crate::identity::pods::PodLife;
-use crate::identity::topology::short_name;
 use crate::time::{LINGER, MINUTE};
 
 #[derive(Clone, Copy, Default)]
@@ -190,7 +189,7 @@ fn until_release<'a>(mut run: Run<'a>, objects: &ObjectIndex) -> [Option<Run<'a>
 pub(super) fn holder(key: Key, span: Range<i64>, is_reported: bool, objects: &ObjectIndex) -> Option<usize> {
     let is_exclusive = is_reported || objects.volume(key.volume).is_none_or(|life| !life.state.multi_node);
     let found = objects.attachments_of(key.volume).rfind(|(_, life)| {
-        let is_in_the_way = || match short_name(life.state.node) == key.node {
+        let is_in_the_way = || match life.state.node == key.node {
             true => life.deleting.is_some_and(|time| time <= span.start + ROUNDING),
             // An attach that timed out may have taken effect, and a detach that fails leaves that in doubt.
             false => is_exclusive && life.first(|it| it.attached || it.detach_error.is_some()).is_some(),

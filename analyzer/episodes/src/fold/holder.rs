@@ -1,5 +1,6 @@
 //! The verdict on a node that holds a volume: how it is, what keeps it from letting go, and what is safe to do.
 
+use foldhash::HashMap;
 use mountwatch_proto::view::Attachment;
 
 use super::placing::Placed;
@@ -11,7 +12,7 @@ use crate::identity::health::UNDATED;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
 use crate::identity::pods::PodLife;
-use crate::identity::topology::{node_key, short_name};
+use crate::identity::topology::node_key;
 use crate::rows::Episode;
 use crate::time::{self, LINGER, MINUTE};
 
@@ -29,17 +30,46 @@ struct Holder<'c, 'a> {
     failure: Option<&'c Episode>,
 }
 
+/// How the episodes of a group bear on each other, by their indexes.
+#[derive(Default)]
+struct Links<'r, 'a> {
+    blockers: HashMap<usize, usize>,
+    first_open_waiters: HashMap<usize, usize>,
+    runs_by_volume: HashMap<&'a str, Vec<&'r Run<'a>>>,
+}
+
+impl<'r, 'a> Links<'r, 'a> {
+    fn of(runs: &'r [Run<'a>], episodes: &[Episode]) -> Self {
+        let mut links = Self::default();
+        // Nearly all groups have had no trouble.
+        if runs.iter().zip(episodes).all(|(run, it)| run.end.is_some() && run.wait.is_none() && it.cause().is_none()) {
+            return links;
+        }
+        let by_id: HashMap<_, _> = episodes.iter().enumerate().map(|(index, it)| (&it.id, index)).collect();
+        for (index, (run, episode)) in runs.iter().zip(episodes).enumerate() {
+            links.runs_by_volume.entry(run.key.volume).or_default().push(run);
+            let Some(&blocker) = by_id.get(&episode.blocked_by) else { continue };
+            links.blockers.insert(index, blocker);
+            if episode.ended_at.is_none() {
+                links.first_open_waiters.entry(blocker).or_insert(index);
+            }
+        }
+        links
+    }
+}
+
 /// Completes the episodes, which are those of `runs`, with what is known of the nodes that they depend on.
 pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &ObjectIndex<'a>, folded: &mut Folded) {
     let (episodes, nodes) = (&mut folded.rows.episodes, &mut folded.nodes);
     nodes.extend(episodes.iter().filter(|it| !it.node.is_empty()).map(|it| node_key(&it.node)));
+    let links = Links::of(runs, episodes);
     for (index, run) in runs.iter().enumerate() {
         let episode = &episodes[index];
         let is_held = episode.cause() == Some(MULTI_ATTACH) || run.wait.is_some_and(|it| it.is_held && !it.was_brief);
         let is_detaching = run.key.operation == Operation::Detach && run.end.is_none();
         let holder = match run.attachment {
             Some(attachment) if is_detaching => Some(Holder::through(attachment, i64::MAX, objects)),
-            _ if is_held => find(run, episode, runs, placed, objects),
+            _ if is_held => find(run, episode, &links.runs_by_volume, placed, objects),
             _ => None,
         };
         let Some(mut holder) = holder else {
@@ -56,11 +86,9 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
         let (mut notes, mut next_step) = (Vec::new(), String::new());
         nodes.push(node_key(holder.node));
         if episode.is_alive() {
-            let blocker =
-                |of: &&Episode| episodes.iter().find(|it| !of.blocked_by.is_empty() && it.id == of.blocked_by);
-            holder.failure =
-                std::iter::successors(Some(episode), blocker).skip(1).filter(|it| it.cause().is_some()).last();
-            let waiter = episodes.iter().find(|it| it.blocked_by == episode.id && it.ended_at.is_none());
+            let chain = std::iter::successors(Some(index), |at| links.blockers.get(at).copied());
+            holder.failure = chain.skip(1).map(|at| &episodes[at]).filter(|it| it.cause().is_some()).last();
+            let waiter = links.first_open_waiters.get(&index).map(|&at| &episodes[at]);
             notes.extend(waiter.map(|it| match is_foreign(&it.namespace, episode) {
                 true => format!("{FOREIGN_POD} waits for it on {}", it.node),
                 false => format!("{}/{} waits for it on {}", it.namespace, it.pod, it.node),
@@ -89,11 +117,13 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
 fn find<'c, 'a>(
     run: &Run<'a>,
     episode: &Episode,
-    runs: &[Run<'a>],
+    runs_by_volume: &HashMap<&str, Vec<&Run<'a>>>,
     placed: &[Placed<'a>],
     objects: &'c ObjectIndex<'a>,
 ) -> Option<Holder<'c, 'a>> {
-    let is_elsewhere = |node: &&str| !node.is_empty() && short_name(node) != short_name(&episode.node);
+    let is_elsewhere = |node: &&str| !node.is_empty() && *node != episode.node;
+    // A run that has no volume shares nothing with the others that have none.
+    let of_volume = || runs_by_volume.get(run.key.volume).filter(|_| !run.key.volume.is_empty()).into_iter().flatten();
     let span = run.time_in_question(episode);
     let attachment =
         run.wait.map_or_else(|| handover::holder(run.key, span.clone(), true, objects), |wait| wait.holder);
@@ -103,9 +133,8 @@ fn find<'c, 'a>(
     let subjects = || run.failures(placed).map(|it| &it.classification.subject);
     // Only a pod that is tied to this volume can be meant: every namespace may have one of the name.
     let had_volume = |pod: usize| {
-        let attached = |other: &Run| other.key.volume == run.key.volume && other.pods.contains(&pod);
-        objects.users.iter().any(|(place, users)| place.0 == run.key.volume && users.contains(&pod))
-            || runs.iter().any(attached)
+        objects.entry_of(pod, run.key.volume).is_some_and(|entry| !entry.claim.is_empty())
+            || of_volume().any(|other| other.pods.contains(&pod))
     };
     let name = subjects().map(|it| it.holder_pod).find(|it| !it.is_empty());
     let is_named = |&(index, pod): &(usize, &PodLife)| {
@@ -118,22 +147,22 @@ fn find<'c, 'a>(
     };
     let pod = objects.pods.all.iter().enumerate().rfind(is_named).map(|(_, pod)| pod);
     let last_attached = || {
-        let is_earlier = |other: &&Run| {
-            (other.key.operation, other.key.volume) == (Operation::Attach, run.key.volume)
+        let is_earlier = |other: &&&Run| {
+            other.key.operation == Operation::Attach
                 && other.wait.is_none()
                 && other.start <= run.start
                 && matches!(other.end, Some(End::Success(_)))
         };
         // An attachment would have been found above, were it still there.
         let last =
-            runs.iter().filter(is_earlier).max_by_key(|other| other.start).filter(|it| it.attachment.is_none())?;
+            of_volume().filter(is_earlier).max_by_key(|other| other.start).filter(|it| it.attachment.is_none())?;
         Some(placed[*last.members.first()?].node).filter(is_elsewhere)
     };
-    let said = subjects().map(|it| it.holder_node).find(is_elsewhere);
+    let said = subjects().map(|it| objects.hosts.node_of(it.holder_node, run.start)).find(is_elsewhere);
     let node = said.or(pod.map(|pod| pod.node)).or_else(last_attached)?;
     // A name from a message may be the cloud's, so that its absence from a listing shows nothing.
     let topology = objects.context.topology;
-    let health = topology.has_node(node).and_then(|_| topology.health_at(node, run.start, span.end));
+    let health = topology.health_at(node, run.start, span.end).filter(|_| topology.knows(node));
     Some(Holder { node, health, attachment: None, pod, failure: None })
 }
 

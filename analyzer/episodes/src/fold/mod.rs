@@ -3,6 +3,7 @@
 //! Its messages are tied to objects and counted ([`placing`]) and cut into runs ([`runs`]), and each run becomes an
 //! episode ([`episode`]). Last, episodes are linked to what blocks them ([`chain`], [`holder`]).
 
+mod carrying;
 mod cause;
 mod chain;
 mod episode;
@@ -15,9 +16,11 @@ mod placing;
 mod runs;
 mod timeline;
 mod timeouts;
+mod volumes;
 
 use anyhow::Result;
 
+pub(crate) use self::carrying::Carry;
 pub(crate) use self::finished::{Finished, MARGIN};
 use self::placing::Placed;
 use self::timeline::Run;
@@ -59,7 +62,7 @@ impl<'a> Fold<'a> {
         let wake_at = mounts::add_from_pods(&mut runs, &placed, &objects);
         timeouts::join(&mut runs, &placed, &objects);
         let mut folded = Folded { wake_at, ..Folded::default() };
-        folded.rows.volumes = objects.volume_rows(context.cluster);
+        folded.rows.volumes = volumes::rows(&objects);
         episode::write(&runs, &placed, &objects, wordings, spent_ids, &mut folded)?;
         chain::link(&runs, &objects, &mut folded.rows.episodes);
         holder::judge(&runs, &placed, &objects, &mut folded);
@@ -80,6 +83,11 @@ impl<'a> Fold<'a> {
         observation::rows(&self.runs, episodes, &self.placed, &self.objects, 0..self.placed.len())
             .map(|(row, _)| row)
             .collect()
+    }
+
+    /// What stands for the messages that its open episodes had by this time.
+    pub(crate) fn carry_until(&self, time: i64, episodes: &[Episode]) -> Result<Carry> {
+        carrying::until(time, &self.runs, episodes, &self.placed, &self.objects, self.wordings)
     }
 
     /// The facts that were finished with by this time.

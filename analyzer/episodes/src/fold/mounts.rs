@@ -1,6 +1,7 @@
 //! A mount that works leaves no event. The pod's status shows it, and shows one that hangs in silence.
 
 use foldhash::HashMap;
+use mountwatch_proto::view::PodVolume;
 
 use super::placing::Placed;
 use super::runs::{ending, is_awaited};
@@ -37,15 +38,18 @@ pub(super) fn add_from_pods<'a>(
         for (time, &at) in stumbled.into_iter().flat_map(|time| own.iter().map(move |at| (time, at))) {
             let run = &mut runs[at];
             run.is_past_failures = run.key.operation == Mount;
-            if run.is_past_failures && !volumes.contains(&run.key.volume) && !run.is_end_reported {
+            if run.is_past_failures && volumes.binary_search(&run.key.volume).is_err() && !run.is_end_reported {
                 (run.end, run.is_end_reported) = (Some(End::Success(When::By(time))), true);
             }
         }
         let attaches = || own.iter().map(|&at| &runs[at]).filter(|run| run.key.operation == Attach);
-        let was_tried_again = |run: &Run| {
-            matches!(run.end, Some(End::Abandoned(_)))
-                && attaches().any(|later| later.key.volume == run.key.volume && later.start > run.start)
-        };
+        let mut last_starts: HashMap<&str, i64> = HashMap::default();
+        for run in attaches() {
+            let start = last_starts.entry(run.key.volume).or_insert(run.start);
+            *start = run.start.max(*start);
+        }
+        let was_tried_again =
+            |run: &Run| matches!(run.end, Some(End::Abandoned(_))) && last_starts[run.key.volume] > run.start;
         let attaches: Option<Vec<_>> = attaches().filter(|run| !was_tried_again(run)).map(attached_by).collect();
         let had_attach = own.iter().any(|&at| runs[at].key.operation == Attach);
         let another_failed =
@@ -56,10 +60,10 @@ pub(super) fn add_from_pods<'a>(
         let is_vague = |&at: &usize| runs[at].has_failed(placed) && matches!(attached_by(&runs[at]), Some(When::By(_)));
         let start =
             start.map(|start| if own.iter().any(is_vague) { pod.ready.map_or(start, When::latest) } else { start });
+        let mounts = own.iter().rev().filter(|&&at| runs[at].key.operation == Mount);
+        let first_mounts: HashMap<_, _> = mounts.map(|&at| (runs[at].key.volume, at)).collect();
         for volume in volumes {
-            let first =
-                own.iter().copied().find(|&at| runs[at].key.operation == Mount && runs[at].key.volume == volume);
-            if let Some(at) = first {
+            if let Some(&at) = first_mounts.get(volume) {
                 runs[at].success_shows = true;
                 runs[at].waited_since = Some(runs[at].start).filter(|_| had_attach);
             } else if let Some(start) = start.filter(|&start| !another_failed && was_still_there(pod, start)) {
@@ -109,9 +113,12 @@ fn attached_by(run: &Run) -> Option<When> {
 fn storage_volumes<'a>(pod: &PodLife<'a>, objects: &ObjectIndex<'a>) -> Vec<&'a str> {
     let local = ["secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "gitRepo", "image", ""];
     let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source));
-    let mut volumes: Vec<_> = entries
-        .filter_map(|entry| if entry.claim.is_empty() { Some(entry.name) } else { objects.volume_behind(pod, entry) })
-        .collect();
+    let name_of = |entry: &PodVolume<'a>| match entry.claim {
+        // A tenant can give an inline volume the name of another's PV.
+        "" => Some(entry.name).filter(|name| !objects.tenancy.is_foreign(name, pod.namespace, pod.start)),
+        _ => objects.volume_behind(pod, entry),
+    };
+    let mut volumes: Vec<_> = entries.filter_map(name_of).collect();
     volumes.sort_unstable();
     volumes.dedup();
     volumes

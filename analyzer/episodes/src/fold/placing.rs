@@ -94,6 +94,22 @@ impl Placed<'_> {
         self.classification.depth() > Some(Depth::Symptom)
     }
 
+    /// The same for each version of one event.
+    pub(super) fn series(&self) -> u64 {
+        let Provenance { origin, author, text_hash, .. } = *self.provenance;
+        match origin {
+            "" => hash_of((self.pod, self.claim, self.classification.reason, text_hash)),
+            name => hash_of((name, author, self.pod, self.claim)),
+        }
+    }
+
+    /// The same for messages that differ in nothing which an episode depends on, but for their time and wording.
+    pub(super) fn likeness(&self) -> u64 {
+        let it = self.classification;
+        let meaning = (self.operation, it.outcome, it.role as u8, it.stage, it.cause(), it.subject.waiting_for);
+        hash_of((self.tally, self.pod, self.volume, self.claim, self.node, meaning))
+    }
+
     /// A printed age is cut short, so the message may be older than its time.
     pub(super) fn earliest(&self) -> i64 {
         self.time() - self.provenance.time_error
@@ -111,12 +127,17 @@ pub(super) fn place<'a>(facts: &'a [Fact<'a>], objects: &ObjectIndex<'a>) -> Vec
     placed.retain(|it| it.occurrences > 0);
     infer_pods(&mut placed, &mut places);
     infer_nodes(&mut placed, &mut places, objects);
+    count_carried(&mut placed);
     placed
 }
 
 fn resolve<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex<'a>) -> Option<Place<'a>> {
     let (classification, provenance) = fact.message()?;
     let (time, subject, operation) = (fact.time, &classification.subject, classification.operation?);
+    if objects.tenancy.is_trespass(classification, provenance) {
+        return None;
+    }
+    let is_foreign = |volume: &str| objects.tenancy.is_foreign(volume, provenance.author, time);
     let pod = subject.names_pod().then(|| objects.pods.find(classification, time)).flatten();
     let attachment = objects.attachment_named(subject.attachment, time);
     let claim = objects.claim_of(subject, time);
@@ -127,9 +148,11 @@ fn resolve<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex<'a>) -> Option<Place<'a
         "" if matches!(operation, Operation::Attach | Operation::Detach) => subject.attachment,
         volume => volume,
     };
-    let nodes =
-        [Some(subject.node), attachment.map(|it| it.node), objects.pod(pod).map(|it| it.node), Some(provenance.host)];
-    let node = nodes.into_iter().flatten().find(|node| !node.is_empty()).unwrap_or("");
+    // What a tenant says of another's volume stays its own word about its own pod or claim.
+    let (volume, attachment) = if is_foreign(volume) { ("", None) } else { (volume, attachment) };
+    let nodes = [Some(subject.node), attachment.map(|it| it.node), objects.pod(pod).map(|it| it.node)];
+    let named = nodes.into_iter().flatten().find(|node| !node.is_empty());
+    let node = named.unwrap_or_else(|| objects.hosts.node_of(provenance.host, time));
     // Each pod that shares a volume gets its own copy of an attach event.
     // Ties between tallies go by this hash, so it must not depend on which other pods are in the group.
     let reporter = objects.pod(pod).map(|it| (it.uid, it.namespace, it.name, it.start));
@@ -149,11 +172,7 @@ fn resolve<'a>(fact: &'a Fact<'a>, objects: &ObjectIndex<'a>) -> Option<Place<'a
 fn difference_counts(placed: &mut [Placed]) {
     let mut series: HashMap<u64, Vec<&mut Placed>> = HashMap::default();
     for item in placed.iter_mut().filter(|it| it.provenance.source == Source::Event) {
-        let key = match item.provenance.origin {
-            "" => hash_of((item.pod, item.claim, item.classification.reason, item.provenance.text_hash)),
-            name => hash_of((name, item.pod, item.claim)),
-        };
-        series.entry(key).or_default().push(item);
+        series.entry(item.series()).or_default().push(item);
     }
     for mut versions in series.into_values() {
         versions.sort_by_key(|it| (it.fact.count, it.provenance.time_error));
@@ -163,6 +182,24 @@ fn difference_counts(placed: &mut [Placed]) {
             version.opens_series = counted == 0;
             counted = version.fact.count;
         }
+    }
+}
+
+/// A carried line or error counts the like ones before it too. Any of those that are still here have been counted.
+fn count_carried(placed: &mut [Placed]) {
+    let is_counted_singly = |it: &Placed| it.provenance.source != Source::Event;
+    if !placed.iter().any(|it| is_counted_singly(it) && it.provenance.first_time.is_some()) {
+        return;
+    }
+    let mut earlier: HashMap<u64, Vec<(i64, u32)>> = HashMap::default();
+    for item in placed.iter_mut().filter(|it| is_counted_singly(it)) {
+        let alike = earlier.entry(item.likeness()).or_default();
+        if let Some(since) = item.provenance.first_time {
+            let covered = alike.iter().rev().take_while(|(time, _)| *time >= since);
+            let counted = covered.map(|(_, occurrences)| *occurrences).fold(0, u32::saturating_add);
+            item.occurrences = item.fact.count.saturating_sub(counted).max(1);
+        }
+        alike.push((item.time(), item.occurrences));
     }
 }
 
@@ -217,9 +254,8 @@ fn infer_nodes<'a>(placed: &mut [Placed<'a>], places: &mut Places<'a>, objects: 
     let lacking = || placed.iter().filter(|it| needs_node(it) && it.node.is_empty());
     let pods_nodes: HashMap<_, _> = lacking().filter_map(|it| Some((it.pod?, nearest(it)?))).collect();
     let attached_to = |it: &Placed| {
-        let attachments =
-            objects.attachments.iter().filter(|life| life.state.volume == it.volume && life.created <= it.time());
-        attachments.map(|life| life.state.node).next_back()
+        let (_, life) = objects.attachments_of(it.volume).rfind(|(_, life)| life.created <= it.time())?;
+        Some(life.state.node)
     };
     for it in placed.iter_mut().filter(|it| it.node.is_empty()) {
         let node = match it.pod {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use mountwatch_proto::view::Claim;
 
 use super::handover;
@@ -13,7 +14,6 @@ use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
 use crate::identity::pods::PodLife;
-use crate::identity::topology::short_name;
 use crate::time::{MINUTE, SECOND};
 
 /// What is known of one key.
@@ -54,7 +54,7 @@ pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<R
     for (index, item) in
         placed.iter().enumerate().filter(|(_, it)| it.operation == Mount && it.classification.stage.is_some())
     {
-        let attach = keys.get_mut(&on_node(Attach, (item.volume, short_name(item.node))).order());
+        let attach = keys.get_mut(&on_node(Attach, (item.volume, item.node)).order());
         attach.into_iter().for_each(|material| material.mounts.push(index));
     }
     let attaches = keys.values_mut().filter(|it| it.key.operation == Attach);
@@ -73,8 +73,12 @@ pub(super) fn cut<'a>(placed: &[Placed<'a>], objects: &ObjectIndex<'a>) -> Vec<R
         }
         runs.append(&mut own);
     }
+    let mut provisions: HashMap<_, Vec<_>> = HashMap::default();
+    for success in placed.iter().filter(|it| it.operation == Provision && it.ends_episode()) {
+        provisions.entry(success.claim).or_default().push(success.time());
+    }
     for run in runs.iter_mut().filter(|run| run.end.is_none()) {
-        run.end = claims_bound(run, placed, objects).or_else(|| provisioned(run, placed));
+        run.end = claims_bound(run, placed, objects).or_else(|| provisioned(run, placed, &provisions));
         run.is_awaited |= run.end.is_none() && is_awaited(run, objects);
     }
     runs
@@ -109,12 +113,11 @@ fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex)
 }
 
 /// A claim that found no volume to bind to has one once it is provisioned.
-fn provisioned<'a>(run: &Run<'a>, placed: &[Placed<'a>]) -> Option<End> {
+fn provisioned<'a>(run: &Run<'a>, placed: &[Placed<'a>], provisions: &HashMap<[&str; 3], Vec<i64>>) -> Option<End> {
     let last = run.failures(placed).last().filter(|_| run.key.operation == Bind && run.key.claim != [""; 3])?;
-    let mut successes =
-        placed.iter().filter(|it| it.operation == Provision && it.ends_episode() && it.claim == run.key.claim);
     let meanwhile = last.earliest() - timeline::ROUNDING..=run.lingers_until(placed);
-    successes.find(|it| meanwhile.contains(&it.time())).map(|it| End::Success(When::By(it.time())))
+    let time = provisions.get(&run.key.claim)?.iter().find(|time| meanwhile.contains(time))?;
+    Some(End::Success(When::By(*time)))
 }
 
 /// The kubelet forgets a pod's secrets and config maps as the pod ends, or as it restarts itself, and may then
@@ -130,7 +133,7 @@ fn is_false_alarm(item: &Placed, objects: &ObjectIndex) -> bool {
 }
 
 fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
-    let (key, node) = (Key::of(item.operation), short_name(item.node));
+    let (key, node) = (Key::of(item.operation), item.node);
     let key = match item.operation {
         Schedule => Key { pod: item.pod, ..key },
         Provision | Bind if item.claim != [""; 3] => Key { claim: item.claim, ..key },
@@ -147,8 +150,11 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
         _ => Key { volume: item.volume, ..key },
     };
     let is_unnamed = key.pod.is_none() && key.volume.is_empty() && key.claim == [""; 3];
-    let signature = item.classification.diagnosis.filter(|_| is_unnamed).map_or("", |it| it.signature);
-    Key { signature, ..key }
+    if !is_unnamed {
+        return key;
+    }
+    let signature = item.classification.diagnosis.map_or("", |it| it.signature);
+    Key { signature, claim: [item.provenance.author, "", ""], ..key }
 }
 
 fn claim_of<'c, 'a>(run: &Run, objects: &'c ObjectIndex<'a>) -> Option<&'c Life<'a, Claim<'a>>> {

@@ -1,6 +1,6 @@
 //! Joins the kubelet's timeouts to the episodes that explain them.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::placing::Placed;
 use super::runs::{ending, is_awaited};
@@ -27,40 +27,36 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
             by_pod.entry(None).or_default().push(index);
         }
     }
-    let mut ever_named: HashMap<Option<usize>, Vec<&str>> = HashMap::default();
+    let mut ever_named: HashMap<Option<usize>, HashSet<&str>> = HashMap::default();
     for item in placed.iter().filter(|item| item.is_timeout()) {
-        let names = ever_named.entry(item.pod).or_default();
-        names.extend(item.classification.subject.awaited_volumes());
-        names.sort_unstable();
-        names.dedup();
+        ever_named.entry(item.pod).or_default().extend(item.classification.subject.awaited_volumes());
     }
     // After a wait, the kubelet's complaints are left over from it.
     let explains = |run: &Run<'a>| run.failures(placed).any(|it| it.has_cause() || run.waited_since.is_none());
     let failed: Vec<_> = runs.iter().map(explains).collect();
     for (index, item) in placed.iter().enumerate().filter(|(_, item)| item.is_timeout()) {
         let names: Vec<_> = item.classification.subject.awaited_volumes().collect();
-        let mut volumes: Vec<_> = names.iter().map(|name| objects.resolve_volume(name, "", item.pod)).collect();
+        let resolved = names.iter().map(|name| objects.resolve_volume(name, "", item.pod));
+        let is_foreign = |volume: &&str| objects.tenancy.is_foreign(volume, item.provenance.author, item.time());
+        let mut volumes: Vec<_> = resolved.filter(|volume| !is_foreign(volume)).collect();
         volumes.extend(volumes.is_empty().then_some(""));
+        let awaited: HashSet<_> = volumes.iter().copied().collect();
         let own = by_pod.entry(item.pod).or_default();
         // With no pod spec at hand, the timeout's "data" and the failure's "pvc-…" cannot be matched by name.
-        let is_alias_known = |volume: &str| {
-            let in_spec = objects.pod(item.pod).is_some_and(|pod| {
-                pod.volumes()
-                    .iter()
-                    .any(|entry| entry.name == volume || objects.volume_behind(pod, entry) == Some(volume))
-            });
-            in_spec || ever_named[&item.pod].contains(&volume)
+        let is_alias_known = |volume: &'a str| {
+            item.pod.is_some_and(|pod| objects.entry_of(pod, volume).is_some())
+                || ever_named[&item.pod].contains(volume)
         };
         for &at in own.iter().filter(|_| !names.is_empty()) {
             let run = &mut runs[at];
-            let is_left_out = !volumes.contains(&run.key.volume) && is_alias_known(run.key.volume);
+            let is_left_out = !awaited.contains(run.key.volume) && is_alias_known(run.key.volume);
             if run.key.operation == Operation::Mount && run.end.is_none() && is_left_out {
                 end_unless_failing_since(run, item, placed);
             }
         }
         let is_open = |&at: &usize| runs[at].is_open_at(item.earliest());
         let has_failed = |&at: &usize| failed.get(at) == Some(&true);
-        let is_named = |&at: &usize| volumes.contains(&runs[at].key.volume);
+        let is_named = |&at: &usize| awaited.contains(runs[at].key.volume);
         let may_be_named = |&at: &usize| volumes == [""] || !is_alias_known(runs[at].key.volume);
         let open = || own.iter().copied().filter(is_open);
         let explained =
@@ -83,12 +79,12 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
             runs[at].add(index, item);
             continue;
         }
+        let waited_for =
+            |at: &&usize| runs[**at].ends_by() >= item.earliest() || runs[**at].key.operation == Operation::Mount;
+        let mut first_runs: HashMap<_, _> =
+            own.iter().rev().filter(waited_for).map(|&at| (runs[at].key.volume, at)).collect();
         for volume in volumes {
-            let waited_for = |&at: &usize| {
-                let run = &runs[at];
-                run.key.volume == volume && (run.ends_by() >= item.earliest() || run.key.operation == Operation::Mount)
-            };
-            let at = own.iter().copied().find(waited_for).unwrap_or_else(|| {
+            let at = *first_runs.entry(volume).or_insert_with(|| {
                 let key = Key { pod: item.pod, volume, ..Key::of(Operation::Mount) };
                 let mut run = Run { pods: item.pod.into_iter().collect(), ..Run::new(key, item.since()) };
                 run.end = ending(&run, objects);

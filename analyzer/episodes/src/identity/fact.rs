@@ -16,7 +16,7 @@ pub(crate) struct Fact<'a> {
     pub(crate) time: i64,
     /// Equal for every copy of the same fact.
     pub(crate) id: u64,
-    /// How many occurrences an event's series has had so far. One for anything else.
+    /// How many occurrences an event's series, or a carried message, has had so far. One for anything else.
     pub(crate) count: u32,
     pub(crate) content: Rc<Content<'a>>,
     pub(crate) packed_at: Position,
@@ -49,6 +49,10 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    pub(crate) fn named(word: &str) -> Option<Self> {
+        [Self::Event, Self::Log, Self::Attachment].into_iter().find(|source| source.word() == word)
+    }
+
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Event => "event",
@@ -66,9 +70,11 @@ pub(crate) struct Provenance<'a> {
     pub(crate) origin: &'a str,
     /// The machine that it came from, if that was a kubelet's.
     pub(crate) host: &'a str,
+    /// The namespace whose tenants can have written it, if it is an event.
+    pub(crate) author: &'a str,
     /// Stands for the text of a message that has nothing else to be known by, and is zero for any other.
     pub(crate) text_hash: u64,
-    /// When an event's series began.
+    /// When an event's series began, or the retries that a carried message stands for.
     pub(crate) first_time: Option<i64>,
     pub(crate) time_error: i64,
 }
@@ -99,6 +105,7 @@ impl<'a> Fact<'a> {
         (
             classification.map(|it| it.outcome),
             self.id,
+            std::cmp::Reverse(self.count),
             classification.map(|it| (!it.is_anonymous, it.role != Role::Whole)),
             std::cmp::Reverse(provenance.map(|it| (it.host, it.origin, self.first_time()))),
         )

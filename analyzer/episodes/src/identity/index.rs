@@ -8,27 +8,32 @@ use mountwatch_proto::view::{Attachment, Claim, PodVolume, State, Volume};
 
 use super::Context;
 use super::fact::Fact;
+use super::hosts::Hosts;
 use super::names::{Kind, comparable, short_handle};
 use super::objects::{Life, lives, prefer_identified};
 use super::pods::{PodLife, Pods};
-use super::topology::short_name;
+use super::tenancy::{Tenancy, has_been_bound};
 use crate::classify::{Operation, Subject};
-use crate::rows::VolumeRow;
 use crate::time::LINGER;
 
 pub(crate) struct ObjectIndex<'a> {
     pub(crate) context: Context<'a>,
     pub(crate) pods: Pods<'a>,
+    pub(crate) tenancy: Tenancy<'a>,
+    pub(crate) hosts: Hosts<'a>,
     pub(crate) attachments: Vec<Life<'a, Attachment<'a>>>,
     /// By name, oldest first.
     pub(crate) claims: HashMap<&'a str, Vec<Life<'a, Claim<'a>>>>,
     /// Claims' names and namespaces by UID, from objects and messages alike.
     claim_names: HashMap<&'a str, (&'a str, &'a str)>,
-    volumes: BTreeMap<&'a str, Life<'a, Volume<'a>>>,
+    pub(crate) volumes: BTreeMap<&'a str, Life<'a, Volume<'a>>>,
     volumes_by_claim: HashMap<&'a str, Vec<&'a str>>,
     volumes_by_handle: HashMap<&'a str, &'a str>,
     /// Oldest first.
     attachments_by_volume: HashMap<&'a str, Vec<usize>>,
+    attachments_by_name: HashMap<&'a str, Vec<usize>>,
+    /// By pod, and by both the entry's name and its PersistentVolume's.
+    entries: HashMap<(usize, &'a str), &'a PodVolume<'a>>,
     /// The pods that use each volume on each node.
     pub(crate) users: BTreeMap<(&'a str, &'a str), Vec<usize>>,
 }
@@ -46,21 +51,28 @@ impl<'a> ObjectIndex<'a> {
             };
         }
         let attachments = lives_of!("VolumeAttachment", Attachment);
-        let volumes: BTreeMap<_, _> =
-            lives_of!("PersistentVolume", Volume).into_iter().map(|life| (life.meta.name, life)).collect();
+        let (volumes, claims) = (lives_of!("PersistentVolume", Volume), lives_of!("PersistentVolumeClaim", Claim));
+        let tenancy = Tenancy::new(facts, &volumes, &claims);
+        let hosts = Hosts::new(facts, context.topology);
+        let volumes: BTreeMap<_, _> = volumes.into_iter().map(|life| (life.meta.name, life)).collect();
+        let states = volumes.iter().map(|(&name, life)| (name, life.state)).collect();
         let mut objects = Self {
             context,
-            pods: Pods::new(facts, context, volumes.iter().map(|(&name, life)| (name, life.state)).collect()),
+            pods: Pods::new(facts, context, states, &tenancy, &hosts),
+            tenancy,
+            hosts,
             attachments,
             claims: HashMap::default(),
             claim_names: HashMap::default(),
             volumes,
             attachments_by_volume: HashMap::default(),
+            attachments_by_name: HashMap::default(),
+            entries: HashMap::default(),
             users: BTreeMap::new(),
             volumes_by_claim: HashMap::default(),
             volumes_by_handle: HashMap::default(),
         };
-        for life in lives_of!("PersistentVolumeClaim", Claim) {
+        for life in claims {
             objects.claim_names.insert(life.meta.uid, (life.meta.namespace, life.meta.name));
             objects.claims.entry(life.meta.name).or_default().push(life);
         }
@@ -68,36 +80,48 @@ impl<'a> ObjectIndex<'a> {
             objects.volumes_by_claim.entry(life.state.claim_name).or_default().push(name);
             objects.volumes_by_handle.insert(short_handle(life.state.handle), name);
         }
-        for (classification, _) in facts.iter().filter_map(|fact| fact.message()) {
-            let Subject { namespace, claim, claim_uid, volume, handle, .. } = &classification.subject;
-            // An unmount uses the pod's name for the volume, where other operations use the PV's.
-            if !handle.is_empty() && !volume.is_empty() && classification.operation != Some(Operation::Unmount) {
-                objects.volumes_by_handle.entry(short_handle(handle)).or_insert(volume);
-            }
-            if !claim.is_empty() && !claim_uid.is_empty() {
-                objects.claim_names.entry(claim_uid).or_insert((namespace, claim));
-            }
-        }
-        objects.volumes_by_handle.remove("");
-        objects.claim_names.remove("");
+        objects.learn_aliases(facts);
         for index in 0..objects.attachments.len() {
             let (volume, _) = objects.place_of(index);
             objects.attachments_by_volume.entry(volume).or_default().push(index);
+            objects.attachments_by_name.entry(objects.attachments[index].meta.name).or_default().push(index);
         }
-        for (index, pod) in objects.pods.all.iter().enumerate().filter(|(_, pod)| !pod.node.is_empty()) {
+        for (index, pod) in objects.pods.all.iter().enumerate() {
             for entry in pod.volumes() {
-                if let Some(volume) = objects.volume_behind(pod, entry) {
-                    objects.users.entry((volume, short_name(pod.node))).or_default().push(index);
+                objects.entries.entry((index, entry.name)).or_insert(entry);
+                let Some(volume) = objects.volume_behind(pod, entry) else { continue };
+                objects.entries.entry((index, volume)).or_insert(entry);
+                if !pod.node.is_empty() {
+                    objects.users.entry((volume, pod.node)).or_default().push(index);
                 }
             }
         }
         objects
     }
 
+    /// From messages that give two names of one volume or claim.
+    fn learn_aliases(&mut self, facts: &'a [Fact<'a>]) {
+        for fact in facts {
+            let Some((classification, provenance)) = fact.message() else { continue };
+            let Subject { namespace, claim, claim_uid, volume, handle, .. } = classification.subject;
+            // An unmount uses the pod's name for the volume, where other operations use the PV's.
+            let names_both =
+                !handle.is_empty() && !volume.is_empty() && classification.operation != Some(Operation::Unmount);
+            if names_both && !self.tenancy.is_foreign(short_handle(handle), provenance.author, fact.time) {
+                self.volumes_by_handle.entry(short_handle(handle)).or_insert(volume);
+            }
+            if !claim.is_empty() && !claim_uid.is_empty() {
+                self.claim_names.entry(claim_uid).or_insert((namespace, claim));
+            }
+        }
+        self.volumes_by_handle.remove("");
+        self.claim_names.remove("");
+    }
+
     /// An attachment's volume and node, as keys name them.
     pub(crate) fn place_of(&self, attachment: usize) -> (&'a str, &'a str) {
         let Attachment { volume, node, .. } = self.attachments[attachment].state;
-        (self.resolve_volume(volume, "", None), short_name(node))
+        (self.resolve_volume(volume, "", None), node)
     }
 
     /// Oldest first.
@@ -134,9 +158,10 @@ impl<'a> ObjectIndex<'a> {
     pub(crate) fn attachment_named(&self, name: &str, time: i64) -> Option<&'a Attachment<'a>> {
         let is_meant = |life: &&Life<Attachment>| {
             let has_ended = life.gone.is_some_and(|gone| gone.latest() + LINGER < time);
-            life.meta.name == name && life.had_begun(time + LINGER) && !has_ended
+            life.had_begun(time + LINGER) && !has_ended
         };
-        comparable(name).and_then(|_| self.attachments.iter().rfind(is_meant)).map(|life| life.state)
+        let namesakes = self.attachments_by_name.get(comparable(name)?)?;
+        namesakes.iter().map(|&index| &self.attachments[index]).rfind(is_meant).map(|life| life.state)
     }
 
     pub(crate) fn claims_named(
@@ -178,7 +203,11 @@ impl<'a> ObjectIndex<'a> {
     }
 
     pub(crate) fn volume_of_claim(&self, namespace: &str, claim: &str, time: i64) -> Option<&'a str> {
-        let bound = self.claim_at(namespace, claim, time).map(|life| life.state.volume);
+        // A claim that waits may ask for any volume by name.
+        let may_have_it = |life: &&Life<Claim>| {
+            has_been_bound(life) || !self.tenancy.is_foreign(life.state.volume, life.meta.namespace, i64::MAX)
+        };
+        let bound = self.claim_at(namespace, claim, time).filter(may_have_it).map(|life| life.state.volume);
         bound.filter(|volume| !volume.is_empty()).or_else(|| {
             let claiming =
                 self.volumes_by_claim.get(claim).filter(|_| !claim.is_empty())?.iter().map(|name| &self.volumes[name]);
@@ -199,47 +228,23 @@ impl<'a> ObjectIndex<'a> {
         self.volume_of_claim(pod.namespace, entry.claim, time)
     }
 
+    /// The entry of a pod's spec that has this name, or whose PV has.
+    pub(crate) fn entry_of(&self, pod: usize, volume: &'a str) -> Option<&'a PodVolume<'a>> {
+        self.entries.get(&(pod, volume)).copied()
+    }
+
     /// The PV's name for whatever name a message uses, else that name.
     pub(crate) fn resolve_volume(&self, name: &'a str, handle: &'a str, pod: Option<usize>) -> &'a str {
         let by_handle = |handle: &str| self.volumes_by_handle.get(short_handle(handle)).copied();
-        let by_spec = || {
-            let pod = self.pod(pod)?;
-            self.volume_behind(pod, pod.volumes().iter().find(|entry| entry.name == name)?)
+        let by_spec = || self.volume_behind(self.pod(pod)?, self.entry_of(pod?, name)?);
+        // Several namespaces may each have a PV for one share.
+        let has_handle = |volume: &&str| {
+            self.volume(volume).is_some_and(|life| short_handle(life.state.handle) == short_handle(handle))
         };
-        by_handle(handle).or_else(by_spec).or_else(|| by_handle(name)).unwrap_or(if name.is_empty() {
-            handle
-        } else {
-            name
-        })
-    }
-
-    pub(crate) fn volume_rows(&self, cluster: &str) -> Vec<VolumeRow> {
-        let mut rows = Vec::new();
-        for life in self.volumes.values() {
-            let mut versions = life.versions.clone();
-            versions.sort_by_key(|(time, object, _)| (object.resource_version, *time));
-            versions.dedup_by(|next, kept| next.2 == kept.2);
-            let changes = versions
-                .iter()
-                .enumerate()
-                .map(|(index, it)| (if index == 0 { life.created } else { it.0 }, it.2, false));
-            for (time, state, deleted) in changes.chain(life.gone.map(|gone| (gone.latest(), life.state, true))) {
-                rows.push(VolumeRow {
-                    time,
-                    cluster: cluster.into(),
-                    volume: life.meta.name.into(),
-                    phase: if deleted { "Deleted".into() } else { state.phase.into() },
-                    driver: driver_of(state.source, state.driver).into(),
-                    handle: state.handle.into(),
-                    storage_class: state.storage_class.into(),
-                    size_bytes: state.size_bytes,
-                    zone: state.zones.join(",").into(),
-                    namespace: state.claim_namespace.into(),
-                    claim: state.claim_name.into(),
-                });
-            }
+        if let Some(one_of_them) = comparable(handle).and_then(by_handle) {
+            return by_spec().into_iter().chain([name]).find(has_handle).unwrap_or(one_of_them);
         }
-        rows
+        by_spec().or_else(|| by_handle(name)).unwrap_or(if name.is_empty() { handle } else { name })
     }
 }
 

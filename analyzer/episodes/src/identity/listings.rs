@@ -12,6 +12,8 @@ pub(crate) struct Listings {
     /// By kind, each with its time and its cluster's UID.
     by_kind: BTreeMap<String, BTreeSet<(i64, String)>>,
     by_uid: BTreeMap<String, Heard>,
+    /// Those from this time on are dated in the future. Believed, they would end whatever begins before then.
+    doubted_from: Option<i64>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -47,11 +49,20 @@ impl Listings {
         (self.by_uid.len() > 1).then(|| others.map(|(time, _)| *time).filter(is_news).min())?
     }
 
+    /// Doubts those after `limit`, and no others. Returns the time from which that changes anything.
+    pub(crate) fn doubt_after(&mut self, limit: i64) -> Option<i64> {
+        let later = self.by_kind.values().filter_map(|listings| listings.range((limit + 1, String::new())..).next());
+        let from = later.map(|(time, _)| *time).min();
+        let before = std::mem::replace(&mut self.doubted_from, from);
+        before.into_iter().chain(from).min().filter(|_| before != from)
+    }
+
     pub(crate) fn first_after(&self, kind: &str, time: i64) -> Option<i64> {
         let counts = |(time, uid): &&(i64, String)| {
             uid.is_empty() || self.by_uid.iter().all(|(other, heard)| other == uid || !heard.spans(*time))
         };
-        self.by_kind.get(kind)?.range((time + 1, String::new())..).find(counts).map(|(time, _)| *time)
+        let (listed, _) = self.by_kind.get(kind)?.range((time + 1, String::new())..).find(counts)?;
+        self.doubted_from.is_none_or(|from| *listed < from).then_some(*listed)
     }
 
     /// Each must have been heard since the other began, or one may merely have replaced the other.

@@ -1,9 +1,9 @@
 //! The message that an event, a log line or an object's status holds.
 
-use mountwatch_proto::view::{AttachmentError, Event, LogLine, Object, State};
+use mountwatch_proto::view::{AttachmentError, Carried, Event, LogLine, Object, State};
 
 use super::fact::{Provenance, Source};
-use crate::classify::{Arena, Classification, Classified, Operation, Outcome, Rules, Subject};
+use crate::classify::{Arena, Classification, Classified, Operation, Outcome, Rules, Subject, author_of};
 use crate::hash::hash_of;
 use crate::time::{self, SECOND};
 
@@ -22,7 +22,8 @@ impl<'a> Message<'a> {
     fn once(time: i64, id: u64, source: Source, classified: Classified<'a>) -> Self {
         let Classification { subject, diagnosis, .. } = &classified.classification;
         let hash = if diagnosis.is_none() && subject.is_empty() { text_hash(classified.message) } else { 0 };
-        let provenance = Provenance { source, origin: "", host: "", text_hash: hash, first_time: None, time_error: 0 };
+        let provenance =
+            Provenance { source, origin: "", host: "", author: "", text_hash: hash, first_time: None, time_error: 0 };
         Self { time, id, count: 1, classified, provenance }
     }
 
@@ -31,6 +32,7 @@ impl<'a> Message<'a> {
         let once = Self::once(time, id, Source::Event, rules.read_event(event, arena));
         let provenance = Provenance {
             origin: event.name,
+            author: author_of(event).unwrap_or(""),
             // An older k8s_events receiver gives no component, and a host only for the kubelet.
             host: if ["kubelet", ""].contains(&event.component) { event.host } else { "" },
             text_hash: if event.name.is_empty() { text_hash(event.message) } else { once.provenance.text_hash },
@@ -51,6 +53,22 @@ impl<'a> Message<'a> {
             || classification.cause() == Some("not_attached");
         (message.provenance.origin, message.provenance.host) = (log.caller, if is_kubelet { log.host } else { "" });
         message
+    }
+
+    pub(crate) fn of_carried(time: i64, carried: &Carried<'a>, rules: &Rules, arena: &'a Arena) -> Option<Self> {
+        let source = Source::named(carried.source)?;
+        let once = Self::once(time, carried.id, source, rules.read_carried(carried, source, arena));
+        let is_unnamed_event = source == Source::Event && carried.origin.is_empty();
+        let provenance = Provenance {
+            origin: carried.origin,
+            host: carried.host,
+            author: carried.author,
+            text_hash: if is_unnamed_event { text_hash(carried.message) } else { once.provenance.text_hash },
+            first_time: carried.first_time_micros.filter(|&it| time::is_plausible(it)),
+            time_error: i64::from(carried.time_error_seconds) * SECOND,
+            source,
+        };
+        Some(Self { count: carried.count.max(1), provenance, ..once })
     }
 
     /// One for each error in the object's status.

@@ -4,6 +4,7 @@ mod drivers;
 pub(crate) mod fact;
 mod first_seen;
 pub(crate) mod health;
+pub(crate) mod hosts;
 pub(crate) mod index;
 pub(crate) mod listings;
 pub(crate) mod message;
@@ -11,6 +12,7 @@ pub(crate) mod names;
 pub(crate) mod namesakes;
 pub(crate) mod objects;
 pub(crate) mod pods;
+pub(crate) mod tenancy;
 pub(crate) mod topology;
 
 use self::namesakes::Namesakes;

@@ -47,6 +47,13 @@ impl<'a, T> Life<'a, T> {
         known.max_by_key(|(seen, object, _)| (object.resource_version, *seen)).map_or(self.state, |(.., state)| state)
     }
 
+    /// Its versions in the order in which the API server had them.
+    pub(crate) fn in_order(&self) -> Vec<(i64, &'a Object<'a>, &'a T)> {
+        let mut versions = self.versions.clone();
+        versions.sort_by_key(|(time, object, _)| (object.resource_version, *time));
+        versions
+    }
+
     /// When the state first satisfied `test`.
     pub(crate) fn first(&self, test: impl Fn(&T) -> bool) -> Option<When> {
         let seen = self.versions.iter().filter(|(_, _, state)| test(state));

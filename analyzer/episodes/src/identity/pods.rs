@@ -6,10 +6,11 @@ use mountwatch_proto::view::{Pod, PodVolume, State, Volume};
 
 use super::Context;
 use super::fact::Fact;
+use super::hosts::Hosts;
 use super::names::{Kind, global_volume};
 use super::namesakes::Namesakes;
 use super::objects::{Life, When, lives};
-use super::topology::short_name;
+use super::tenancy::Tenancy;
 use crate::classify::{Classification, Milestone, Operation, Role, Subject};
 use crate::time::MINUTE;
 
@@ -120,7 +121,13 @@ pub(crate) struct Pods<'a> {
 }
 
 impl<'a> Pods<'a> {
-    pub(crate) fn new(facts: &'a [Fact<'a>], context: Context<'a>, volumes: HashMap<&'a str, &'a Volume<'a>>) -> Self {
+    pub(crate) fn new(
+        facts: &'a [Fact<'a>],
+        context: Context<'a>,
+        volumes: HashMap<&'a str, &'a Volume<'a>>,
+        tenancy: &Tenancy,
+        hosts: &Hosts<'a>,
+    ) -> Self {
         let (by_uid, by_name) = Default::default();
         let mut pods = Self { all: Vec::new(), by_uid, by_name, namesakes: context.namesakes, volumes };
         let recorded =
@@ -128,7 +135,7 @@ impl<'a> Pods<'a> {
         let (identified, described): (Vec<_>, Vec<_>) = recorded.iter().partition(|life| !life.meta.uid.is_empty());
         let messages = || {
             let all = facts.iter().filter_map(|fact| Some((fact, fact.message()?)));
-            all.filter(|(_, (classification, _))| classification.subject.names_pod())
+            all.filter(|(_, (it, provenance))| it.subject.names_pod() && !tenancy.is_trespass(it, provenance))
         };
         for life in identified {
             let pod = pods.with_uid(life.meta.uid, life.created);
@@ -172,8 +179,8 @@ impl<'a> Pods<'a> {
         past_volumes.into_iter().for_each(|(index, when)| pods.all[index].learn_past_volumes(when));
         // A log's host may be named differently from its node, so it comes last.
         for (fact, (classification, provenance)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
-            if let Some(index) = pods.find(classification, fact.time) {
-                pods.all[index].learn("", "", provenance.host);
+            if let Some(index) = pods.find(classification, fact.time).filter(|&it| pods.all[it].node.is_empty()) {
+                pods.all[index].node = hosts.node_of(provenance.host, fact.time);
             }
         }
         pods.retire_replaced();
@@ -205,9 +212,7 @@ impl<'a> Pods<'a> {
     /// A description has no UID. It is of the first namesake that was still there at its start time.
     fn add_described(&mut self, life: &Life<'a, Pod<'a>>) {
         let fits = |pod: &PodLife| {
-            let same_node = pod.node.is_empty()
-                || life.state.node.is_empty()
-                || short_name(pod.node) == short_name(life.state.node);
+            let same_node = pod.node.is_empty() || life.state.node.is_empty() || pod.node == life.state.node;
             let is_table_row = life.state.volumes.is_empty() || pod.spec.is_some_and(|spec| spec.volumes.is_empty());
             self.may_be(pod, life.meta.namespace)
                 && same_node

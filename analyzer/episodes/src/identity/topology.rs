@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::drivers::{driver_named, family_of, version_of};
 use super::first_seen::FirstSeen;
 use super::health::{Health, HealthHistory};
+use super::hosts::{may_be_host_of, short_name};
 use super::listings::Listings;
 use crate::hash::hash_of;
 use crate::rows::{NodeRow, PluginRow, Traits};
@@ -20,7 +21,7 @@ const A_LIST: usize = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Topology {
-    /// By short name.
+    /// By short name, which nodes in different domains may share.
     nodes: HashMap<String, Vec<NodeLife>>,
     /// How many have a UID, as in JSON and not in a description.
     identified_nodes: usize,
@@ -56,11 +57,7 @@ struct NodeLife {
     deleted: Option<i64>,
 }
 
-/// Logs name a machine without its domain, and Kubernetes often with it.
-pub(crate) fn short_name(node: &str) -> &str {
-    if node.starts_with(|c: char| c.is_ascii_digit()) { node } else { node.split('.').next().unwrap_or(node) }
-}
-
+/// Nodes that a host's name may mean have the same.
 pub(crate) fn node_key(node: &str) -> u64 {
     hash_of(short_name(node))
 }
@@ -129,7 +126,7 @@ impl Topology {
                 };
                 let driver = driver_named(driver).to_owned();
                 let start = object.created_micros.unwrap_or(time);
-                let place = if *controller { "" } else { short_name(&pod.node) };
+                let place = if *controller { "" } else { &pod.node };
                 let (plugins, plugin) =
                     (self.plugins.entry(place.to_owned()).or_default(), (start, driver.clone(), image.clone()));
                 if let Err(at) = plugins.binary_search(&plugin) {
@@ -205,10 +202,15 @@ impl Topology {
 
     /// The nodes that have had this name, oldest first.
     fn lives_of(&self, name: &str) -> impl DoubleEndedIterator<Item = &NodeLife> {
-        let is_meant = move |life: &&NodeLife| {
-            life.name == name || short_name(name) == name || short_name(&life.name) == life.name
-        };
-        self.nodes.get(short_name(name)).into_iter().flatten().filter(is_meant)
+        self.nodes.get(short_name(name)).into_iter().flatten().filter(move |life| life.name == name)
+    }
+
+    /// The nodes of that time which a host of this name may be.
+    pub(crate) fn nodes_like(&self, host: &str, time: i64) -> impl Iterator<Item = &str> {
+        let existed =
+            move |life: &&NodeLife| life.holds_from() <= time && self.end_of(life).is_none_or(|end| time < end + HOUR);
+        let lives = self.nodes.get(short_name(host)).into_iter().flatten().filter(existed);
+        lives.map(|life| life.name.as_str()).filter(move |node| may_be_host_of(host, node))
     }
 
     fn health_changes(&self, name: &str) -> Vec<(i64, Health)> {
@@ -228,20 +230,22 @@ impl Topology {
         changes.into_iter().rfind(|(since, _)| *since <= time)
     }
 
-    /// The node's full name, and what it was like at the time.
-    pub(crate) fn node_at<'a>(&'a self, name: &'a str, time: i64) -> (&'a str, Option<&'a Arc<Traits>>) {
+    /// What the node was like at the time.
+    pub(crate) fn traits_at(&self, name: &str, time: i64) -> Option<&Arc<Traits>> {
         let lives = || self.lives_of(name);
         let existed = |life: &&NodeLife| life.created.is_none_or(|created| created <= time);
-        let life = lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time));
-        let known = life.map(|NodeLife { name, states, .. }| {
-            let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
-            (name.as_str(), Some(&states[current].1))
-        });
-        known.unwrap_or((name, None))
+        let states = &lives().rfind(existed).or_else(|| lives().find(|life| life.holds_from() <= time))?.states;
+        let current = states.partition_point(|(since, _)| *since <= time).saturating_sub(1);
+        Some(&states[current].1)
     }
 
-    pub(crate) fn has_node(&self, name: &str) -> Option<bool> {
-        Some(self.nodes.get(short_name(name))?.iter().any(|life| self.end_of(life).is_none()))
+    pub(crate) fn knows(&self, node: &str) -> bool {
+        self.lives_of(node).next().is_some()
+    }
+
+    /// Whether a node that this host may be is still there. `None` if there has been none.
+    pub(crate) fn has_host(&self, host: &str) -> Option<bool> {
+        Some(self.nodes.get(short_name(host))?.iter().any(|life| self.end_of(life).is_none()))
     }
 
     fn end_of(&self, life: &NodeLife) -> Option<i64> {
@@ -267,8 +271,10 @@ impl Topology {
         let has_ended = |life: &NodeLife| self.end_of(life).is_some_and(|end| end < time);
         let ended = self.nodes.iter().filter(|(name, lives)| lives.iter().all(has_ended) && !is_needed(name));
         for name in ended.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.nodes.remove(&name).into_iter().flatten().for_each(|life| drop(self.attach_limits.remove(&life.name)));
-            self.plugins.remove(&name);
+            for life in self.nodes.remove(&name).into_iter().flatten() {
+                self.attach_limits.remove(&life.name);
+                self.plugins.remove(&life.name);
+            }
             self.nodes_changed = true;
         }
         for life in self.nodes.values_mut().flatten() {
@@ -295,7 +301,7 @@ impl Topology {
             let started = self.plugins.get(place)?.iter().rev().filter(|(start, ..)| *start <= time);
             started.filter(|(_, named, image)| implements(named, image)).map(|(.., image)| version_of(image)).next()
         };
-        let of_node = || newest(short_name(node)).filter(|_| !node.is_empty());
+        let of_node = || newest(node).filter(|_| !node.is_empty());
         if driver.is_empty() { "" } else { newest("").filter(|_| !on_node).or_else(of_node).unwrap_or("") }
     }
 
@@ -305,9 +311,9 @@ impl Topology {
         nodes.sort_unstable_by_key(|(name, _)| *name);
         for (_, lives) in nodes {
             // A table's row adds nothing to the same node in full.
-            for life in
-                lives.iter().filter(|life| !life.uid.is_empty() || lives.iter().all(|other| other.uid.is_empty()))
-            {
+            let is_repeat =
+                |life: &NodeLife| life.uid.is_empty() && self.lives_of(&life.name).any(|it| !it.uid.is_empty());
+            for life in lives.iter().filter(|life| !is_repeat(life)) {
                 let states = &life.states;
                 for (index, &(valid_from, ref traits)) in states.iter().enumerate() {
                     let valid_to = states.get(index + 1).map(|(time, _)| *time).or(self.end_of(life));
@@ -328,15 +334,14 @@ impl Topology {
     pub(crate) fn plugin_rows(&self, cluster: &str) -> Vec<PluginRow> {
         let mut rows = Vec::new();
         for (node, plugins) in self.plugins.iter().filter(|(node, _)| !node.is_empty()) {
-            let node_end = self.nodes.get(node).and_then(|lives| self.end_of(lives.last()?));
+            let node_end = self.lives_of(node).next_back().and_then(|life| self.end_of(life));
             for (start, driver, image) in plugins {
                 let next = plugins.iter().find(|other| other.0 > *start && other.1 == *driver).map(|other| other.0);
-                let (node, version) = (self.node_at(node, *start).0.to_owned(), version_of(image).to_owned());
                 rows.push(PluginRow {
                     cluster: cluster.to_owned(),
-                    node,
+                    node: node.clone(),
                     driver: driver.clone(),
-                    version,
+                    version: version_of(image).to_owned(),
                     valid_from: *start,
                     valid_to: next.or(node_end),
                 });

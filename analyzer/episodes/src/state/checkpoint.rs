@@ -2,15 +2,17 @@
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use mountwatch_proto::Record;
 
 use super::archives::ArchiveKey;
 use super::cluster::Cluster;
 use super::cut::{self, Names, Order, Piece};
 use super::groups::{GroupId, Groups};
+use crate::arrival::CLOCK_SKEW;
 use crate::hash::hash_of;
 use crate::identity::names::Mention;
 use crate::identity::topology::node_key;
-use crate::time::{DAY, HOUR};
+use crate::time::HOUR;
 
 /// Events are listed again for an hour, and a new node may explain episodes of the hour before it.
 const CUT_BEHIND: i64 = 2 * HOUR;
@@ -99,25 +101,33 @@ impl Cluster {
         Ok(())
     }
 
-    /// Lets go of what arrived before that day. Returns false if nothing has arrived since.
-    pub(super) fn forget(&mut self, before_day: i64) -> Result<bool> {
+    /// Lets go of what arrived before that day. Returns the records that are to take the place of its open episodes'
+    /// old messages, or `None` if nothing has arrived since.
+    pub(super) fn forget(&mut self, before_day: i64) -> Result<Option<Vec<Record>>> {
         let kept = self.days.split_off(&before_day);
         if let Some((_, time)) = std::mem::replace(&mut self.days, kept).pop_last() {
             self.forgotten_before = Some(time);
             self.archives.forget(before_day);
             self.topology.forget(time, |node| self.dependents.contains_key(&node_key(node)));
             self.sources.forget(time, &self.topology);
-            // A cluster whose time stands still would lose what it is being sent again.
-            let time = time.min(self.watermark - DAY);
-            for &id in self.working.keys() {
-                let fewer = cut::without_old_retries(&self.groups.parts.packed(id)?.unpack()?, time, self.context())?;
-                if let Some(packed) = fewer {
-                    self.groups.parts.replace(id, &packed);
-                    self.dirty.push(id);
-                }
+        }
+        if self.days.is_empty() {
+            return Ok(None);
+        }
+        let mut records = Vec::new();
+        // A message may be dated a little after the heartbeat that followed it.
+        let Some(time) = self.forgotten_before.map(|time| time + CLOCK_SKEW).max(self.carried_until) else {
+            return Ok(Some(records));
+        };
+        for &id in self.working.keys() {
+            let (rest, carried) =
+                cut::carry_old_retries(&self.groups.parts.packed(id)?.unpack()?, time, self.context())?;
+            if !carried.is_empty() {
+                self.groups.parts.replace(id, &rest);
+                records.extend(carried);
             }
         }
-        Ok(!self.days.is_empty())
+        Ok(Some(records))
     }
 
     pub(super) fn save(&self) -> Result<Vec<u8>> {

@@ -20,7 +20,7 @@ use crate::identity::namesakes::Namesakes;
 use crate::identity::topology::Topology;
 use crate::rows::{Episode, RowId, Rows};
 use crate::tables::{Table, Tabular};
-use crate::time::MINUTE;
+use crate::time::{HOUR, MINUTE};
 
 /// A row settles once it has been over for this long.
 const SETTLE_AFTER: i64 = 10 * MINUTE;
@@ -61,6 +61,8 @@ pub(super) struct Cluster {
     /// Records have come since `days` was brought up to date.
     pub(super) is_heard: bool,
     pub(super) forgotten_before: Option<i64>,
+    /// The newest message that stands for expired records.
+    pub(super) carried_until: Option<i64>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
@@ -89,8 +91,10 @@ impl Cluster {
     }
 
     pub(super) fn add(&mut self, time: i64, item: Item, intake: &Intake) {
-        self.is_heard = true;
+        // A fact comes with its source, unless it was carried, which must not keep a dead cluster for ever.
+        self.is_heard |= matches!(item, Item::Source(_) | Item::Shared(_));
         match item {
+            Item::Carried => self.carried_until = self.carried_until.max(Some(time)),
             Item::Source(source) => self.sources.saw(source, time),
             Item::Fact { names, packed } => {
                 let mentions = &intake.names[names];
@@ -146,8 +150,17 @@ impl Cluster {
                 self.relisted(time, listing.kind == "Node");
                 self.topology.listings.add(listing.kind, time, listing.cluster_uid);
             }
-            Body::Event(_) | Body::Log(_) => {}
+            Body::Event(_) | Body::Log(_) | Body::Carried(_) => {}
         }
+    }
+
+    /// Keeps its time from staying where a clock that was far ahead has put it. Returns that time.
+    pub(super) fn keep_to(&mut self, present: i64) -> Option<i64> {
+        let limit = present + HOUR;
+        if let Some(since) = self.topology.listings.doubt_after(limit) {
+            self.relisted(since, true);
+        }
+        self.sources.bring_back(limit, present)
     }
 
     fn hear(&mut self, cluster_uid: &str, time: i64, due: i64) {

@@ -5,12 +5,13 @@
 
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
+use mountwatch_proto::Record;
 use mountwatch_proto::view::{Object, State};
 use serde::{Deserialize, Serialize};
 
 use super::packing::{Packer, at_once};
 use super::unpacking::Unpacked;
-use crate::fold::{Finished, Fold, Folded, MARGIN};
+use crate::fold::{Carry, Finished, Fold, Folded, MARGIN};
 use crate::hash::hash_of;
 use crate::identity::Context;
 use crate::identity::fact::Fact;
@@ -149,19 +150,16 @@ fn fold<'a>(
     Ok((fold, folded))
 }
 
-/// The group without what its open episodes had heard by `time`, but for the message that began each. `None` if
-/// there is no such thing. Nothing else bounds a fault that nobody mends.
-pub(super) fn without_old_retries(group: &Unpacked, time: i64, context: Context) -> Result<Option<Vec<u8>>> {
-    let mut facts = group.facts.clone();
-    let rows = fold(group, &facts, &group.spent_ids(), context)?.1.rows;
-    let (mut old, mut begun) = (HashSet::default(), HashSet::default());
-    let open: HashSet<_> = rows.episodes.iter().filter(|it| it.is_alive()).map(|it| &it.id).collect();
-    for row in rows.observations.iter().filter(|it| it.time <= time && open.contains(&it.episode)) {
-        old.extend((!begun.insert(&row.episode)).then_some(row.fact_id));
+/// The group without what its open episodes had heard by `time`, and the records that stand for that.
+pub(super) fn carry_old_retries(group: &Unpacked, time: i64, context: Context) -> Result<(Vec<u8>, Vec<Record>)> {
+    let (fold, folded) = Fold::new(&group.facts, group.packed, &group.spent_ids(), context)?;
+    let Carry { replaced, records } = fold.carry_until(time, &folded.rows.episodes)?;
+    if records.is_empty() {
+        return Ok(Default::default());
     }
-    facts.retain(|fact| !old.contains(&fact.id));
-    let packed = || Ok(pack(group, &facts, &group.settled, &group.cuts)?.bytes);
-    (!old.is_empty()).then(packed).transpose()
+    let replaced: HashSet<_> = replaced.into_iter().collect();
+    let rest: Vec<_> = group.facts.iter().filter(|fact| !replaced.contains(&(fact.time, fact.id))).cloned().collect();
+    Ok((pack(group, &rest, &group.settled, &group.cuts)?.bytes, records))
 }
 
 /// Where and when to cut.

@@ -26,6 +26,8 @@ pub(super) enum Item {
         names: Range<usize>,
         packed: Range<usize>,
     },
+    /// The fact that follows stands for expired records.
+    Carried,
     /// Bears on the whole cluster.
     Shared(Box<owned::record::Body>),
 }
@@ -57,6 +59,7 @@ impl<'c> Intake<'c> {
         for (cluster, encoded) in records {
             arena.reset();
             let record = Record::decode(encoded)?;
+            let (encoded, record) = arrival.admitted_from(&record).unwrap_or((encoded, record));
             if arrival.is_credible(record.time_micros) && reading.at.is_none_or(|at| record.time_micros <= at) {
                 intake.add(cluster, &record, encoded, reading, &arena)?;
             } else if let Some(other) = copy_of(encoded).and_then(|it| stand_in(it, arrival, reading.at)) {
@@ -85,6 +88,11 @@ impl<'c> Intake<'c> {
                 Message::of_status(time, object, rules, arena)
                     .try_for_each(|error| self.add_message(cluster, &error, reading))?;
                 self.add_object(cluster, time, object, encoded)
+            }
+            Body::Carried(carried) => {
+                self.items.push((cluster, time, Item::Carried));
+                let message = Message::of_carried(time, carried, rules, arena);
+                message.map_or(Ok(()), |message| self.add_message(cluster, &message, reading))
             }
             _ => {
                 self.add_shared(cluster, time, encoded);

@@ -14,6 +14,7 @@ mod parts;
 mod repeats;
 mod unpacking;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +22,7 @@ use anyhow::{Context, Result};
 use arrow_array::RecordBatch;
 use foldhash::HashMap;
 use mountwatch_proto::{Gap, record::Body};
+use prost::Message;
 use rayon::prelude::*;
 
 pub use self::archives::ArchiveKey;
@@ -61,6 +63,17 @@ pub struct Changes<T> {
     /// Rows that are unlikely to change again, and will be retracted if they do.
     pub settled: Vec<T>,
     pub retracted: Vec<RowId>,
+}
+
+/// What an expiry leaves to the store.
+#[derive(Default)]
+pub struct Forgotten {
+    /// Those that have no records left.
+    pub clusters: Vec<String>,
+    /// Their episodes that had not settled.
+    pub last_rows: Rows,
+    /// Encoded records, each with its cluster. They stand for the old messages of episodes that are still open.
+    pub carried: Vec<(String, Vec<u8>)>,
 }
 
 impl Clusters {
@@ -122,12 +135,36 @@ impl FoldState {
     /// Takes encoded records, each with its cluster. Threads that call it at once classify in parallel.
     pub fn add<'c>(&self, records: impl IntoIterator<Item = (&'c str, &'c [u8])>, arrival: Arrival) -> Result<()> {
         let new = records.into_iter().filter(|(cluster, encoded)| self.repeats.admit(cluster, encoded));
-        let mut intake = Intake::of(new, arrival, &self.reading)?;
+        self.take_in(Intake::of(new, arrival, &self.reading)?)
+    }
+
+    fn take_in(&self, mut intake: Intake) -> Result<()> {
         let mut clusters = self.clusters();
         for (cluster, time, item) in std::mem::take(&mut intake.items) {
             clusters.cluster(cluster).add(time, item, &intake);
         }
         clusters.spill_if_full()
+    }
+
+    /// The times under which the records that were set aside, and are credible now, may be stored.
+    pub fn admissible(&self, arrival: Arrival) -> BTreeSet<i64> {
+        self.clusters().all.iter().flat_map(|cluster| cluster.sources.admissible(arrival)).collect()
+    }
+
+    /// Ends their gaps, once they have been added again.
+    pub fn admitted(&self, arrival: Arrival) {
+        self.clusters().all.iter_mut().for_each(|cluster| cluster.sources.forget_admissible(arrival));
+    }
+
+    /// Brings back any cluster whose time is far beyond the present, and returns the furthest that one was.
+    pub fn keep_to(&mut self, present: i64) -> Option<i64> {
+        self.clusters_mut().all.iter_mut().filter_map(|cluster| cluster.keep_to(present)).max()
+    }
+
+    /// The first day of arrival after whose records some cluster had been heard until `time`.
+    pub fn first_day_reaching(&self, time: i64) -> Option<i64> {
+        let first = |cluster: &Cluster| cluster.days.iter().find(|(_, heard)| **heard >= time).map(|(day, _)| *day);
+        self.clusters().all.iter().filter_map(first).min()
     }
 
     /// Notes that records of any cluster, which arrived from that time on, could not be read.
@@ -244,20 +281,23 @@ impl FoldState {
         Ok(())
     }
 
-    /// Lets go of what arrived before that day, and of the clusters that have sent nothing since. Returns
-    /// their names, and the episodes of theirs that had not settled.
-    pub fn forget(&mut self, before_day: i64) -> Result<(Vec<String>, Rows)> {
-        let (clusters, mut names, mut rows) = (self.clusters_mut(), Vec::new(), Rows::default());
+    /// Lets go of what arrived before that day, and of the clusters that have sent nothing since.
+    pub fn forget(&mut self, before_day: i64) -> Result<Forgotten> {
+        let (clusters, mut forgotten) = (self.clusters_mut(), Forgotten::default());
         for mut cluster in std::mem::take(clusters).all {
-            if cluster.forget(before_day)? {
+            if let Some(carried) = cluster.forget(before_day)? {
+                forgotten.carried.extend(carried.iter().map(|it| (cluster.name.clone(), it.encode_to_vec())));
                 clusters.push(cluster);
             } else {
-                rows.episodes.extend(cluster.working.into_values().flat_map(|working| working.rows.episodes));
-                names.push(cluster.name);
+                let episodes = cluster.working.into_values().flat_map(|working| working.rows.episodes);
+                forgotten.last_rows.episodes.extend(episodes);
+                forgotten.clusters.push(cluster.name);
             }
         }
-        rows.episodes.iter_mut().filter(|it| it.is_alive()).for_each(|it| it.state = "unknown");
-        Ok((names, rows))
+        forgotten.last_rows.episodes.iter_mut().filter(|it| it.is_alive()).for_each(|it| it.state = "unknown");
+        let carried = forgotten.carried.iter().map(|(cluster, encoded)| (cluster.as_str(), &encoded[..]));
+        self.take_in(Intake::of(carried, Arrival::at(time::LAST), &self.reading)?)?;
+        Ok(forgotten)
     }
 
     /// Cuts at any time, and spills however little there is.

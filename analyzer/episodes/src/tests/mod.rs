@@ -1,8 +1,12 @@
 mod causes;
 mod checkpoints;
+mod clocks;
 mod evaluator;
+mod expiry;
 mod handovers;
+mod nodes;
 mod properties;
+mod tenancy;
 mod tenant;
 mod tenants;
 mod views;

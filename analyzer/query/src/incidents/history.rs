@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 
 use super::Incident;
 use mountwatch_episodes::time::{self, DAY};
-use mountwatch_store::Store;
+use mountwatch_store::{Store, Unusable};
 
 const FOLDER: &str = "incidents";
 
@@ -47,11 +47,35 @@ impl History<'_> {
         let reads: Vec<_> = paths.iter().map(|path| self.0.read_json::<Vec<Incident>>(path)).collect();
         let mut resolved: Vec<_> = try_join_all(reads).await?.into_iter().flatten().flatten().collect();
         resolved.retain(|it| it.resolved_at >= Some(time::timestamp(from)));
+        resolved.iter_mut().for_each(mask);
         resolved.sort_by_key(|it| Reverse(it.resolved_at));
         Ok(resolved)
     }
 
-    pub async fn expire(&self, before: i64) -> Result<()> {
-        self.0.delete_in(FOLDER, |name, _| day_of(name).is_some_and(|day| day < before / DAY)).await
+    /// Deletes the days before this time, and masks the credentials in the others.
+    pub async fn clean(&self, before: i64) -> Result<()> {
+        self.0.delete_in(FOLDER, |name, _| day_of(name).is_some_and(|day| day < before / DAY)).await?;
+        for name in self.0.names_in(FOLDER).await?.iter().filter(|name| day_of(name).is_some()) {
+            let file = format!("{FOLDER}/{name}");
+            let stored = match self.0.read_json::<Vec<Incident>>(&file).await {
+                // Queries that need it name it.
+                Err(error) if error.is::<Unusable>() => continue,
+                stored => stored?.unwrap_or_default(),
+            };
+            let mut masked = stored.clone();
+            masked.iter_mut().for_each(mask);
+            if masked != stored {
+                self.0.write_json(&file, &masked).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An earlier release may have quoted a credential.
+fn mask(incident: &mut Incident) {
+    let Incident { summary, evidence, note, .. } = incident;
+    for text in [summary].into_iter().chain(evidence).chain(note) {
+        *text = mountwatch_mask::text(text).into_owned();
     }
 }

@@ -125,7 +125,7 @@ impl Tracker {
             let Finding { kind, clusters, .. } = &old.finding;
             let is_held = held.contains(old.detector.as_ref().unwrap_or(kind))
                 || (kind != "blind_spot" && clusters.iter().flatten().any(|it| blind.contains(it)));
-            let missing_since = (!is_held).then(|| old.missing_since.unwrap_or(now));
+            let missing_since = (!is_held).then(|| old.missing_since.unwrap_or(now).min(now));
             let is_over = missing_since.is_some_and(|since| now - since >= RESOLVE_AFTER || old.finding.is_immediate());
             (!is_over).then(|| Tracked { missing_since, ..old.clone() })
         });

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
-use serde::Deserialize;
 
-use super::Sight;
+use super::{Examples, Filter, Sight, Viewer};
 use crate::catalog::Catalog;
 use crate::incidents::Member;
-use crate::{Advice, Assessment, Finding, Incident, plainly, quoted, rows_of};
+use crate::{Advice, Assessment, Finding, Incident, Knowledge, quoted};
 use mountwatch_episodes::classify::Rules;
 
 /// The columns of a slice that say where a fault is, and name nobody.
@@ -127,12 +126,34 @@ impl Sight {
                 (cause.clone(), slice.clone(), Some(self.incident(whole, None).clusters));
             self.retold(&finding, &[], rules)
         });
-        Some(self.incident(whole, lead.as_ref()))
+        let incident = self.incident(whole, lead.as_ref());
+        // History does not say whose each finding was.
+        Some(if lead.is_some() { Incident { findings: Vec::new(), merged_into: None, ..incident } } else { incident })
     }
 
     /// `catalog` is the viewer's own.
     pub(crate) async fn assessment(&self, whole: &Assessment, catalog: &Catalog) -> Result<Assessment> {
-        let (rules, mut seen, mut retold) = (&catalog.knowledge.rules, Assessment::default(), HashSet::new());
+        let rules = &catalog.knowledge.rules;
+        let (seen, retold) = self.findings(whole, rules);
+        let firsts = retold.iter().filter_map(|id| seen.members.get(*id)?.first());
+        let examples = Examples::of(firsts, catalog).await?;
+        let mut seen = self.with_incidents(whole, seen, &retold, &examples, rules);
+        if catalog.snapshot.coverage.clusters.is_empty()
+            && catalog.scope.expects_data
+            && whole.findings.iter().all(|it| !it.says_no_data())
+        {
+            let summary = "no data has arrived from any cluster that the filter or token allows".to_owned();
+            seen.lead_with(
+                Finding::blind_spot("no cluster in sight", summary, "Check the names, and that their collectors run."),
+                rules,
+            );
+        }
+        Ok(seen)
+    }
+
+    /// The findings in sight with their members, and the ids of those that had to be told anew.
+    fn findings<'w>(&self, whole: &'w Assessment, rules: &Rules) -> (Assessment, HashSet<&'w String>) {
+        let (mut seen, mut retold) = (Assessment::default(), HashSet::new());
         for finding in &whole.findings {
             let members = whole.members.get(&finding.id).map_or(&[][..], Vec::as_slice);
             let clusters = finding.clusters.iter().flatten().map(String::as_str).collect();
@@ -149,7 +170,20 @@ impl Sight {
             seen.findings.push(if how == Seen::Wholly { finding.clone() } else { self.retold(finding, &own, rules) });
             seen.members.insert(finding.id.clone(), own);
         }
-        add_own_evidence(seen.findings.iter_mut().filter(|it| retold.contains(&it.id)), &seen.members, catalog).await?;
+        (seen, retold)
+    }
+
+    fn with_incidents(
+        &self,
+        whole: &Assessment,
+        mut seen: Assessment,
+        retold: &HashSet<&String>,
+        examples: &Examples,
+        rules: &Rules,
+    ) -> Assessment {
+        for finding in seen.findings.iter_mut().filter(|it| retold.contains(&it.id)) {
+            examples.illustrate(finding, &seen.members[&finding.id], rules);
+        }
         let by_id: HashMap<_, _> = seen.findings.iter().map(|it| (&it.id, it)).collect();
         for incident in &whole.incidents {
             let own: Vec<_> = incident.findings.iter().filter_map(|id| by_id.get(id).copied()).collect();
@@ -159,17 +193,17 @@ impl Sight {
             seen.incidents.push(Incident { findings, ..self.incident(incident, Some(*lead).filter(|_| !is_whole)) });
         }
         Incident::rank(&mut seen.incidents);
-        if catalog.snapshot.coverage.clusters.is_empty()
-            && catalog.scope.expects_data
-            && whole.findings.iter().all(|it| !it.says_no_data())
-        {
-            let summary = "no data has arrived from any cluster that the filter or token allows".to_owned();
-            seen.lead_with(
-                Finding::blind_spot("no cluster in sight", summary, "Check the names, and that their collectors run."),
-                rules,
-            );
-        }
-        Ok(seen)
+        seen
+    }
+}
+
+impl Assessment {
+    /// What the team's own token would be shown.
+    pub fn told_to(&self, team: &str, examples: &Examples, knowledge: &Knowledge) -> Self {
+        let granted = Some(Filter { teams: vec![team.to_owned()], ..Filter::default() });
+        let sight = Sight { viewer: Viewer { granted, ..Viewer::default() }, fleet: knowledge.fleet.clone() };
+        let (seen, retold) = sight.findings(self, &knowledge.rules);
+        sight.with_incidents(self, seen, &retold, examples, &knowledge.rules)
     }
 }
 
@@ -197,37 +231,4 @@ fn summary(
         count => format!("{count} episodes "),
     };
     format!("{title}: {extent}in {clusters}{place}, as part of a fault that may reach others too")
-}
-
-#[derive(Deserialize)]
-struct Example(BTreeMap<String, Option<String>>);
-
-/// Gives each finding the evidence and advice of one of the viewer's episodes.
-async fn add_own_evidence(
-    findings: impl Iterator<Item = &mut Finding>,
-    members: &BTreeMap<String, Vec<Member>>,
-    catalog: &Catalog,
-) -> Result<()> {
-    let with_example = findings.filter_map(|it| Some((members.get(&it.id)?.first()?.episodes.first()?, it)));
-    let findings: Vec<_> = with_example.collect();
-    if findings.is_empty() {
-        return Ok(());
-    }
-    let ids = findings.iter().map(|(id, _)| quoted(id)).collect::<Vec<_>>().join(", ");
-    let sql = format!(
-        "SELECT id, cause, cluster, namespace, pod, volume, node, driver, operation, message, evidence, note, next_step FROM step_failures WHERE id IN ({ids})"
-    );
-    let rows: Vec<Example> = rows_of(&async { catalog.plan(&sql).await?.collect().await }.await.map_err(plainly)?)?;
-    let examples = rows
-        .into_iter()
-        .map(|row| row.0.into_iter().filter_map(|(key, value)| Some((key, value?))).collect::<BTreeMap<_, _>>());
-    let examples: HashMap<_, _> = examples.filter_map(|it| Some((it.get("id")?.clone(), it))).collect();
-    for (id, finding) in findings {
-        let Some(example) = examples.get(id) else { continue };
-        (finding.evidence, finding.note) = (example.get("evidence").cloned(), example.get("note").cloned());
-        if example.get("cause") == finding.cause.as_ref() {
-            finding.advice = Advice::for_episode(example, &catalog.knowledge.rules);
-        }
-    }
-    Ok(())
 }

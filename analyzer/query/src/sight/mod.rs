@@ -1,13 +1,15 @@
 //! What a viewer sees. Every table, finding and incident of a narrowed session passes through here.
 
 mod assessment;
+mod examples;
 mod rows;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub use self::examples::Examples;
 use super::fleet::{Fleet, any_matches};
 use mountwatch_episodes::Coverage;
 
@@ -29,9 +31,42 @@ pub struct Filter {
 }
 
 impl Filter {
+    pub const KEYS: [&str; 4] = ["cluster", "label", "namespace", "team"];
+
     pub fn label(text: &str) -> Result<(String, String)> {
         let (name, value) = text.split_once('=').context("give a label as NAME=VALUE")?;
         Ok((name.to_owned(), value.to_owned()))
+    }
+
+    /// What passes both. A name of `other` must be one that this filter lets through.
+    pub fn narrowed_to(&self, other: Self) -> Result<Self> {
+        let within = |kind: &str, own: &[String], asked: Vec<String>| match asked
+            .iter()
+            .find(|name| !own.is_empty() && !any_matches(own, name))
+        {
+            Some(name) => bail!("the {kind} {name:?} is outside --{kind} {}", own.join(", ")),
+            None => Ok(if asked.is_empty() { own.to_vec() } else { asked }),
+        };
+        Ok(Self {
+            clusters: within("cluster", &self.clusters, other.clusters)?,
+            labels: [self.labels.clone(), other.labels].concat(),
+            namespaces: within("namespace", &self.namespaces, other.namespaces)?,
+            teams: within("team", &self.teams, other.teams)?,
+        })
+    }
+
+    /// Takes the value of one of [`Self::KEYS`], as a URL or a tool's call gives it.
+    pub fn add(&mut self, key: &str, value: String) -> Result<()> {
+        match key {
+            // As from a form's field that was left blank.
+            _ if value.is_empty() => {}
+            "cluster" => self.clusters.push(value),
+            "label" => self.labels.push(Self::label(&value)?),
+            "namespace" => self.namespaces.push(value),
+            "team" => self.teams.push(value),
+            _ => bail!("{key} is no filter"),
+        }
+        Ok(())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -92,7 +127,7 @@ impl Sight {
                     && self.fleet.check(&Filter { teams: vec![team.clone()], ..Filter::default() }).is_ok())
         };
         match asked.teams.iter().find(|it| !is_its_own(it)) {
-            Some(team) => anyhow::bail!("this token has no team {team:?}"),
+            Some(team) => bail!("this token has no team {team:?}"),
             None => Ok(()),
         }
     }

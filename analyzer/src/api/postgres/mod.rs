@@ -1,5 +1,6 @@
 //! The Postgres wire protocol, for `psql`, drivers and Grafana's built-in source: connections and who may make them.
 
+mod holdings;
 mod queries;
 
 use std::fmt::Debug;
@@ -12,19 +13,20 @@ use datafusion_postgres::pgwire::api::auth::{
     DefaultServerParameterProvider, StartupHandler, finish_authentication, protocol_negotiation,
     save_startup_parameters_to_metadata,
 };
-use datafusion_postgres::pgwire::api::{ClientInfo, NoopHandler, PgWireConnectionState};
+use datafusion_postgres::pgwire::api::{ClientInfo, ClientPortalStore, NoopHandler, PgWireConnectionState};
 use datafusion_postgres::pgwire::error::{ErrorInfo, PgWireError, PgWireResult};
+use datafusion_postgres::pgwire::messages::response::TransactionStatus;
 use datafusion_postgres::pgwire::messages::startup::Authentication;
 use datafusion_postgres::pgwire::messages::{PgWireBackendMessage, PgWireFrontendMessage};
 use datafusion_postgres::pgwire::tokio::server::{negotiate_tls, process_error, process_message};
 use futures::{Sink, SinkExt, StreamExt};
+use mountwatch_collector::internal::{Connection, InUse, Port};
 use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::codec::{Framed, FramedParts};
 use tokio_util::sync::CancellationToken;
 
+use self::holdings::{Change, Holdings};
 use self::queries::Queries;
 use super::access::{Access, Grant};
 use super::adhoc::AdHoc;
@@ -34,42 +36,34 @@ const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 const LOGIN_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) async fn serve(
-    listener: std::net::TcpListener,
+    listener: TcpListener,
     adhoc: Arc<AdHoc>,
     access: Arc<Access>,
     stop: CancellationToken,
 ) -> Result<()> {
-    let (listener, places) = (tokio::net::TcpListener::from_std(listener)?, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let (Ok((socket, _)), Ok(place)) = (accepted, places.clone().try_acquire_owned()) else { continue };
+    let mut port = Port::new(listener, MAX_CONNECTIONS);
+    while let Some((socket, connection)) = stop.run_until_cancelled(port.accept()).await {
         let (adhoc, access) = (adhoc.clone(), access.clone());
-        tokio::spawn(async move {
-            let _place = place;
-            converse(socket, adhoc, access).await
-        });
+        let login =
+            Login { adhoc, access, token: OnceLock::new(), connection: connection.clone(), in_use: OnceLock::new() };
+        tokio::spawn(async move { connection.hold(LOGIN_TIMEOUT, converse(socket, Arc::new(login))).await });
     }
     Ok(())
 }
 
 /// The library's own loop would take in a message of 1 GiB, even before the password.
-async fn converse(socket: TcpStream, adhoc: Arc<AdHoc>, access: Arc<Access>) -> Result<()> {
-    let (tls, login_by) = (access.tls.clone().map(tokio_rustls::TlsAcceptor::from), Instant::now() + LOGIN_TIMEOUT);
-    let (login, none) = (Arc::new(Login { adhoc, access, token: OnceLock::new() }), Arc::new(NoopHandler));
-    let Some(socket) = timeout_at(login_by, negotiate_tls(socket, tls)).await?? else { return Ok(()) };
+async fn converse(socket: TcpStream, login: Arc<Login>) -> Result<()> {
+    let (tls, none) = (login.access.tls.clone().map(tokio_rustls::TlsAcceptor::from), Arc::new(NoopHandler));
+    let Some(socket) = negotiate_tls(socket, tls).await? else { return Ok(()) };
     let (whole, queries) = (socket.into_parts(), Arc::new(Queries::new(login.clone())));
     let (reader, writer) = tokio::io::split(whole.io);
     let mut limited = FramedParts::new(tokio::io::join(reader.take(0), writer), whole.codec);
     (limited.read_buf, limited.write_buf) = (whole.read_buf, whole.write_buf);
     let mut socket = Framed::from_parts(limited);
+    let mut holdings = Holdings::default();
     loop {
         socket.get_mut().reader_mut().set_limit(MAX_MESSAGE_BYTES);
-        let message = match socket.state() {
-            PgWireConnectionState::AwaitingStartup | PgWireConnectionState::AuthenticationInProgress => {
-                timeout_at(login_by, socket.next()).await?
-            }
-            _ => socket.next().await,
-        };
-        let message = match message {
+        let message = match socket.next().await {
             Some(Err(_)) if socket.get_ref().reader().limit() == 0 => {
                 let reason = format!("the message is longer than {} MiB", MAX_MESSAGE_BYTES >> 20);
                 return Ok(process_error(&mut socket, error("FATAL", "54000", reason), false).await?);
@@ -78,6 +72,13 @@ async fn converse(socket: TcpStream, adhoc: Arc<AdHoc>, access: Arc<Access>) -> 
             Some(message) => message?,
         };
         let (is_extended, startup) = (message.is_extended_query(), login.clone());
+        let is_skipped = matches!(socket.state(), PgWireConnectionState::AwaitingSync);
+        let change = Change::by(&message).filter(|_| !is_skipped);
+        let ends_statement = matches!(message, PgWireFrontendMessage::Sync(_) | PgWireFrontendMessage::Query(_));
+        if let Some(Err(error)) = change.as_ref().map(|change| holdings.check(change)) {
+            process_error(&mut socket, error, is_extended).await?;
+            continue;
+        }
         let handling = process_message(
             message,
             &mut socket,
@@ -89,6 +90,12 @@ async fn converse(socket: TcpStream, adhoc: Arc<AdHoc>, access: Arc<Access>) -> 
         );
         if let Err(error) = handling.await {
             process_error(&mut socket, error, is_extended).await?;
+        }
+        if let Some(change) = change {
+            holdings.note(change, socket.portal_store());
+        }
+        if ends_statement && socket.transaction_status() == TransactionStatus::Idle {
+            holdings.end_transaction(socket.portal_store());
         }
     }
 }
@@ -102,6 +109,9 @@ struct Login {
     adhoc: Arc<AdHoc>,
     access: Arc<Access>,
     token: OnceLock<String>,
+    connection: Connection,
+    /// A session has state, so it is never closed to make room.
+    in_use: OnceLock<InUse>,
 }
 
 impl Login {
@@ -140,6 +150,7 @@ impl StartupHandler for Login {
             _ => return Ok(()),
         }
         self.grant()?;
+        self.in_use.get_or_init(|| self.connection.admit());
         finish_authentication(client, &DefaultServerParameterProvider::default()).await
     }
 }

@@ -31,6 +31,8 @@ use mountwatch_query::{Viewer, is_brief, statements};
 
 /// All are run before the first result is sent.
 const MAX_STATEMENTS: usize = 100;
+const MAX_PREPARED_BYTES: usize = 256 << 10;
+const MAX_SETTINGS_BYTES: usize = 128 << 10;
 
 #[derive(Clone)]
 pub(super) struct Queries {
@@ -42,6 +44,8 @@ pub(super) struct Queries {
 pub(super) struct Prepared {
     sql: String,
     description: Description,
+    /// About how much memory the two take.
+    pub(super) bytes: usize,
 }
 
 fn is_session_upkeep(sql: &str) -> bool {
@@ -98,6 +102,10 @@ impl Queries {
         PgWireError: From<<C as Sink<PgWireBackendMessage>>::Error>,
     {
         if is_session_upkeep(sql) {
+            let settings = client.metadata().iter().map(|(name, value)| 64 + name.len() + value.len());
+            if settings.sum::<usize>() > MAX_SETTINGS_BYTES {
+                return Err(super::error("FATAL", "53400", "this connection has too many settings"));
+            }
             return Ok(SimpleQueryHandler::do_query(&*self.upkeep, client, sql)
                 .await?
                 .pop()
@@ -145,7 +153,11 @@ impl QueryParser for Queries {
         } else {
             self.ask(&sql, None).await?.0
         };
-        Ok(Some(Prepared { sql, description }))
+        let bytes = sql.len() + description.bytes();
+        if bytes > MAX_PREPARED_BYTES {
+            return Err(failed(anyhow!("the statement has too many columns or parameters to be prepared")));
+        }
+        Ok(Some(Prepared { sql, description, bytes }))
     }
 
     fn get_parameter_types(&self, prepared: &Prepared) -> PgWireResult<Vec<Type>> {

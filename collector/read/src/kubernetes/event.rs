@@ -14,6 +14,7 @@ pub(super) fn record(manifest: Manifest) -> Option<Record> {
     let filled = |text: Option<String>| text.filter(|text| !text.is_empty() && text != "null");
     let event = Event {
         name: meta.name.unwrap_or_default(),
+        namespace: meta.namespace.unwrap_or_default(),
         reason: manifest.reason.unwrap_or_default(),
         message: manifest.message.unwrap_or_default(),
         warning: manifest.r#type.as_deref() == Some("Warning"),

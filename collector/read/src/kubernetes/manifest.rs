@@ -23,6 +23,19 @@ impl Kind {
     pub const ALL: [Self; 7] =
         [Self::Node, Self::CsiNode, Self::Volume, Self::Claim, Self::Attachment, Self::Pod, Self::Event];
 
+    /// Its resource's name in the API.
+    pub fn plural(self) -> &'static str {
+        match self {
+            Self::Event => "events",
+            Self::Node => "nodes",
+            Self::Pod => "pods",
+            Self::Volume => "persistentvolumes",
+            Self::Claim => "persistentvolumeclaims",
+            Self::Attachment => "volumeattachments",
+            Self::CsiNode => "csinodes",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Event => "Event",

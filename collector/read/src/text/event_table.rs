@@ -90,6 +90,7 @@ impl EventTable {
                 count: row.count.unwrap_or(1).max(1),
                 first_time_micros: first.micros(),
                 time_error_seconds,
+                namespace: String::new(),
             };
             found.drafts.extend(shipped_event(last.micros(), event).map(|record| Draft { record, basis }));
         }

@@ -86,9 +86,9 @@ impl Cluster {
             match self.watch_of(kind, &out).list().await {
                 Ok(_) => {}
                 Err(error) if problems.len() + 1 < Kind::ALL.len() && resource::is_answer(&error) => {
-                    problems.push(format!("cannot list {}: {}", resource::plural(kind), resource::describe(&error)));
+                    problems.push(format!("cannot list {}: {}", kind.plural(), resource::describe(&error)));
                 }
-                Err(error) => anyhow::bail!("cannot list {}: {}", resource::plural(kind), resource::describe(&error)),
+                Err(error) => anyhow::bail!("cannot list {}: {}", kind.plural(), resource::describe(&error)),
             }
         }
         Ok(problems)
@@ -99,7 +99,7 @@ impl Cluster {
         let watches = join_all(Kind::ALL.map(|kind| self.watch_of(kind, &out).run(&self.relist)));
         let heartbeats = async {
             loop {
-                let problems = Kind::ALL.map(resource::plural).map(|source| (source, self.status.problem(source)));
+                let problems = Kind::ALL.map(Kind::plural).map(|source| (source, self.status.problem(source)));
                 for (source, problem) in &problems {
                     let uid = self.identity.uid();
                     out.send(super::heartbeat_of_cluster(uid, source, "", heartbeat, problem.clone())).await.ok();

@@ -9,21 +9,9 @@ use serde_json::Value;
 
 use mountwatch_read::kubernetes::{Kind, Manifest};
 
-pub(super) fn plural(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Event => "events",
-        Kind::Node => "nodes",
-        Kind::Pod => "pods",
-        Kind::Volume => "persistentvolumes",
-        Kind::Claim => "persistentvolumeclaims",
-        Kind::Attachment => "volumeattachments",
-        Kind::CsiNode => "csinodes",
-    }
-}
-
 pub(super) fn api_resource(kind: Kind) -> ApiResource {
     let group = if matches!(kind, Kind::Attachment | Kind::CsiNode) { "storage.k8s.io" } else { "" };
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind.name()), plural(kind))
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind.name()), kind.plural())
 }
 
 /// Whether the API server itself refused, as opposed to being out of reach.

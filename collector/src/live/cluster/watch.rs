@@ -56,7 +56,7 @@ impl Watch {
         out: mpsc::Sender<Record>,
         status: Status,
     ) -> Self {
-        let source = resource::plural(kind);
+        let source = kind.plural();
         status.starting(source);
         Self {
             api: Api::all_with(client, &resource::api_resource(kind)),

@@ -1,26 +1,32 @@
 //! Who may send to the OTLP receiver, and over what.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::extract::Request;
 use axum::http::{StatusCode, header::AUTHORIZATION};
 use axum::middleware::{self, Next};
 use axum::response::IntoResponse;
-use axum_server::tls_rustls::RustlsConfig;
 use subtle::ConstantTimeEq;
 
-use crate::credentials::{server_tls, token_in};
+use crate::credentials::{check_exposure, server_tls, token_in};
 use crate::live::{FLUSH_GRACE, Live};
+use crate::ports::{Connection, Port, listen};
+
+/// Each node may have a Collector of its own.
+const MAX_CONNECTIONS: usize = 16 * 1024;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Options {
-    /// A file that holds the bearer token that senders must give
+    /// A file that holds the bearer token that senders must give; required to listen beyond loopback
     #[arg(long, env = "MOUNTWATCH_OTLP_TOKEN_FILE", value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// Listen beyond loopback with no token, as behind a proxy that authenticates
+    #[arg(long, env = "MOUNTWATCH_OTLP_NO_AUTH", conflicts_with = "token_file")]
+    no_auth: bool,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, env = "MOUNTWATCH_OTLP_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -31,16 +37,17 @@ pub(super) struct Options {
 
 pub(super) struct Access {
     token: Option<Arc<str>>,
-    tls: Option<RustlsConfig>,
+    tls: Option<Arc<rustls::ServerConfig>>,
 }
 
 impl Options {
-    pub(super) fn load(&self) -> Result<Access> {
+    pub(super) fn load(&self, addresses: [SocketAddr; 2]) -> Result<Access> {
+        check_exposure(addresses, self.token_file.is_some() || self.no_auth)?;
         let tls = self.tls_cert.as_ref().zip(self.tls_key.as_ref()).map(|(chain, key)| {
             let mut config = server_tls(chain, key)?;
             // gRPC clients refuse a server that does not offer HTTP/2 in the handshake.
             config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-            anyhow::Ok(RustlsConfig::from_config(Arc::new(config)))
+            anyhow::Ok(Arc::new(config))
         });
         Ok(Access {
             token: self.token_file.as_deref().map(token_in).transpose()?.map(Arc::from),
@@ -52,9 +59,6 @@ impl Options {
 impl Access {
     /// Serves until the collector stops, and then finishes the requests that it has begun.
     pub(super) async fn serve(&self, address: SocketAddr, routes: axum::Router, live: &Live) -> Result<()> {
-        if self.token.is_none() && !address.ip().is_loopback() {
-            tracing::warn!("anyone who reaches {address} can send records; give --token-file");
-        }
         let (token, status) = (self.token.clone(), live.status.clone());
         let guard = move |request: Request, next: Next| {
             let is_admitted = token.as_deref().is_none_or(|token| bears(&request, token));
@@ -62,24 +66,24 @@ impl Access {
                 status.reject("otlp", "a request without the token");
             }
             async move {
-                // gRPC clients read this status as UNAUTHENTICATED.
-                let refusal = (StatusCode::UNAUTHORIZED, "give the token, as a bearer token\n");
-                if is_admitted { next.run(request).await } else { refusal.into_response() }
+                if !is_admitted {
+                    // gRPC clients read this status as UNAUTHENTICATED.
+                    return (StatusCode::UNAUTHORIZED, "give the token, as a bearer token\n").into_response();
+                }
+                let _in_use = request.extensions().get().map(Connection::admit);
+                next.run(request).await
             }
         };
-        let routes = routes.layer(middleware::from_fn(guard)).into_make_service();
-        let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-        listener.set_nonblocking(true)?;
-        let (handle, stop) = (axum_server::Handle::new(), live.stop.clone());
-        let closer = handle.clone();
-        tokio::spawn(async move {
-            stop.cancelled().await;
-            closer.graceful_shutdown(Some(FLUSH_GRACE));
-        });
-        Ok(match self.tls.clone() {
-            Some(tls) => axum_server::from_tcp_rustls(listener, tls)?.handle(handle).serve(routes).await,
-            None => axum_server::from_tcp(listener)?.handle(handle).serve(routes).await,
-        }?)
+        let port = Port::new(listen(address).await?, MAX_CONNECTIONS);
+        let grace = async {
+            live.stop.cancelled().await;
+            tokio::time::sleep(FLUSH_GRACE).await;
+        };
+        tokio::select! {
+            () = port.serve_http(routes.layer(middleware::from_fn(guard)), self.tls.clone(), &live.stop) => {}
+            () = grace => {}
+        }
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod access;
 mod convert;
+mod pulls;
 
 use std::io::Read;
 use std::net::SocketAddr;
@@ -22,6 +23,7 @@ use opentelemetry_proto::tonic::collector::logs::v1::{
 };
 use prost::Message;
 
+use self::pulls::{Parts, Pulls};
 use super::{Live, heartbeat, parse_interval};
 use mountwatch_read::clock::{self, SECOND};
 
@@ -49,11 +51,13 @@ pub(crate) struct Options {
 struct Receiver {
     live: Live,
     last_request: Arc<AtomicI64>,
+    pulls: Pulls,
 }
 
 impl Options {
     pub(crate) async fn run(self, live: Live) -> Result<()> {
-        let receiver = Receiver { live: live.clone(), last_request: Arc::new(clock::now().into()) };
+        let receiver =
+            Receiver { live: live.clone(), last_request: Arc::new(clock::now().into()), pulls: Pulls::default() };
         let service = LogsServiceServer::new(receiver.clone())
             .accept_compressed(tonic::codec::CompressionEncoding::Gzip)
             .max_decoding_message_size(MAX_REQUEST_BYTES);
@@ -61,7 +65,7 @@ impl Options {
             .route("/v1/logs", axum::routing::post(export_over_http))
             .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
             .with_state(receiver.clone());
-        let access = self.access.load()?;
+        let access = self.access.load([self.grpc, self.http])?;
         let heartbeats = async { Ok(live.stop.run_until_cancelled(receiver.send_heartbeats(self.heartbeat)).await) };
         tokio::try_join!(
             access.serve(self.grpc, tonic::service::Routes::new(service).into_axum_router(), &live),
@@ -78,15 +82,20 @@ impl Receiver {
             let is_silent = clock::now() - self.last_request.load(Ordering::Relaxed) > SILENCE_MINUTES * 60 * SECOND;
             let problem =
                 if is_silent { format!("no OTLP request for {SILENCE_MINUTES} minutes") } else { String::new() };
-            self.live.send("", &[heartbeat("otlp", "", interval, problem)]).await;
+            let mut records = self.pulls.take_whole(2 * interval);
+            records.push(heartbeat("otlp", "", interval, problem));
+            self.live.send("", &records).await;
             tokio::time::sleep(interval).await;
         }
     }
 
     async fn accept(&self, request: ExportLogsServiceRequest) -> Result<ExportLogsServiceResponse> {
         self.last_request.store(clock::now(), Ordering::Relaxed);
+        let parts = Parts::in_request(&request);
         let (records, rejected) = convert::records(request);
-        self.live.try_send("", &records).await?;
+        let delivery = self.live.try_send("", &records).await;
+        self.pulls.note(&parts, delivery.is_ok());
+        delivery?;
         rejected.iter().for_each(|error| self.live.status.reject("otlp", error));
         let partial_success = rejected.first().map(|error| ExportLogsPartialSuccess {
             rejected_log_records: rejected.len() as i64,

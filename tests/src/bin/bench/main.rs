@@ -10,11 +10,10 @@ mod server;
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 
 use clap::Parser;
 use mountwatch_tests::product::{Run, binary, project};
-use mountwatch_tests::services::tools;
+use mountwatch_tests::services::python;
 
 #[derive(Parser)]
 enum Cli {
@@ -71,7 +70,7 @@ enum Cli {
 
 /// The peers are Python packages, and too large to install for every test run.
 fn speed(arguments: &[String]) {
-    let (python, folder) = (|| Command::new(tools().join("venv/bin/python")), project().join("tests/speed"));
+    let folder = project().join("tests/speed");
     python().args(["-m", "pip", "install", "--quiet", "-r"]).arg(folder.join("requirements.txt")).text();
     let mut driver = python();
     driver.arg("-B").arg(folder).args(arguments).env("MOUNTWATCH", binary("mountwatch"));

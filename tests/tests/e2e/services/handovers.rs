@@ -4,8 +4,8 @@ use mountwatch_tests::product::{Run, mountwatch, project};
 use mountwatch_tests::services::{Kubernetes, Process, eventually, eventually_equal, scratch};
 use serde_json::{Value, json};
 
+use super::kubernetes::{apply, collectors_kubeconfig, patch_status, wait_for_event};
 use crate::fixtures::{heavy, serve_command, stored};
-use crate::kubernetes::{apply, collectors_kubeconfig, patch_status, wait_for_event};
 
 const BACKEND: &str = "rpc error: code = Internal desc = googleapi: Error 503: Internal error., backendError";
 /// Each pod moves from its node to `cloud-node`.

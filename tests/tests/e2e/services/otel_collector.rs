@@ -11,12 +11,12 @@ use mountwatch_tests::services::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::kubernetes::{THROTTLED, apply, attachment_of, collectors_kubeconfig, patch_status, wait_for_event};
+use super::node_collector::{add_to_journal, lines};
+use super::otlp_receiver::{TOKEN, guarded_receiver};
 use crate::fixtures::{
     Server, heavy, import_into, ingester, march, retry_line, serve_command, stored, storm_of, write,
 };
-use crate::kubernetes::{THROTTLED, apply, attachment_of, collectors_kubeconfig, patch_status, wait_for_event};
-use crate::node_collector::{add_to_journal, lines};
-use crate::otlp_receiver::{TOKEN, guarded_receiver};
 
 fn shipped(parts: &[&str], certificates: &TempDir, port: u16) -> Command {
     let mut command = tool("otelcol");
@@ -93,6 +93,15 @@ fn the_shipped_configuration_gives_the_episodes_of_our_own_collectors() {
     let nodes =
         "SELECT DISTINCT node FROM episodes WHERE cluster = 'events' AND pod = 'missing-secret' AND failures > 0";
     assert_eq!(stored(nodes, store.path()), [json!({"node": "lab-node"})]);
+
+    drop(theirs);
+    lab.kubectl(&["delete", "pod", "missing-secret", "--force", "-n", "lab"]).text();
+    // A listing is dated a minute before its pull.
+    std::thread::sleep(std::time::Duration::from_secs(61));
+    let _restarted = start(&mut shipped(&["cluster"], &folder, 4317));
+    eventually_equal("what was deleted meanwhile is gone", json!("abandoned recovered recovered abandoned"), || {
+        stored(states, store.path())[0]["states"].take()
+    });
 }
 
 #[test]

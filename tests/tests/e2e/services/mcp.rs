@@ -1,9 +1,8 @@
 //! The MCP server, through the official Python client.
 
-use std::process::Command;
 
 use mountwatch_tests::product::{Run, binary, project};
-use mountwatch_tests::services::{scratch, tools};
+use mountwatch_tests::services::scratch;
 use serde_json::{Value, json};
 
 use crate::fixtures::{Server, failed_mount, import_into, march, serve_command, write};
@@ -21,9 +20,13 @@ fn an_assistant_gets_bounded_answers_that_are_marked_as_data() {
         ["schema", {}],
         ["sql", {"query": "SELECT repeat('x', 5000) AS text FROM generate_series(1, 1000)"}],
         ["sql", {"query": "DROP VIEW episodes"}],
+        ["sql", {"query": "SELECT pod FROM episodes", "namespace": "other"}],
+        ["sql", {"query": "SELECT pod FROM episodes", "namespace": "shop"}],
+        ["gate", {"component": "kubelet_version", "version": "v1", "clusters": "prod"}],
+        ["why", {"name": "shop/web-0", "cluster": "staging"}],
     ]);
     for source in [["--input", &write(&store, "events.json", &event)], ["--server", &server.url]] {
-        let mut client = Command::new(tools().join("venv/bin/python"));
+        let mut client = mountwatch_tests::services::python();
         client.arg("-I").arg(project().join("tests/mcp_client.py")).arg(binary("mountwatch")).arg("mcp").args(source);
         let (listed, results): (Vec<Value>, Vec<Value>) =
             serde_json::from_str(&client.text_for(calls.to_string())).unwrap();
@@ -48,8 +51,11 @@ fn an_assistant_gets_bounded_answers_that_are_marked_as_data() {
         );
         assert_eq!(
             answers.iter().map(|it| it["truncated"] == true).collect::<Vec<_>>(),
-            [false, false, false, false, true, false]
+            [false, false, false, false, true, false, false, false, false, false]
         );
         assert!(results[5]["isError"] == true && data(5)["error"].as_str().unwrap().contains("read-only"));
+        assert_eq!([data(6), data(7)], [&json!([]), &json!([{"pod": "web-0"}])]);
+        assert!(data(8)["error"].as_str().unwrap().contains("no argument \"clusters\""));
+        assert!(data(9)["standing"] == "unknown" || data(9)["error"].as_str().unwrap().contains("one cluster"));
     }
 }

@@ -126,3 +126,21 @@ fn one_fault_is_one_notification_and_silencing_one_cluster_hides_no_other() {
         groups.as_array().unwrap().iter().map(|it| (&it["labels"], it["alerts"].as_array().unwrap().len())).collect();
     assert_eq!(groups, [(&page["groupLabels"], 6)]);
 }
+
+#[test]
+fn an_alertmanager_that_hangs_delays_no_other() {
+    let (alertmanager, store) = (Alertmanager::start(), scratch());
+    let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = alertmanager.serve_command(&store);
+    let server = Server::start(command.arg(format!("--alertmanager=http://{}", mute.local_addr().unwrap())));
+    let ends = || {
+        let alerts = get(&alertmanager.url("api/v2/alerts?filter=alertname%3DMountwatchWatchdog")).unwrap();
+        serde_json::from_str::<Value>(&alerts).unwrap()[0]["endsAt"].take()
+    };
+    // Each evaluation prolongs the watchdog, and a request that hangs is given up only after several.
+    for _ in 0..4 {
+        let before = ends();
+        eventually_equal("the watchdog is sent again", true, || ends() != before);
+    }
+    assert!(server.process.log().matches("cannot send alerts").count() < 3);
+}

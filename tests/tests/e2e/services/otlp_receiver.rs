@@ -14,7 +14,7 @@ use prost::Message;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::fixtures::{failed_mount, heavy, ingester, retry_line, stored, write};
+use crate::fixtures::{client, failed_mount, heavy, ingester, retry_line, stored, write};
 
 pub const TOKEN: &str = "let-me-send";
 
@@ -138,4 +138,40 @@ fn only_the_token_is_admitted(kafka: &Kafka, request: &ExportLogsServiceRequest)
     eventually_equal("the token is admitted", 200, || status(port + 1, "v1/logs", TOKEN));
     assert_eq!(status(port + 1, "v1/logs", "wrong"), 401);
     assert_eq!(status(port, "opentelemetry.proto.collector.logs.v1.LogsService/Export", "wrong"), 401);
+}
+
+#[test]
+fn a_pod_that_a_whole_pull_lacks_is_gone_and_one_that_a_selective_pull_lacks_is_not() {
+    let _turn = heavy();
+    let (kafka, port, ago) =
+        (Kafka::start(None), free_ports(), |minutes: i64| crate::clocks::in_seconds(-60 * minutes));
+    let (_server, store) = ingester(&kafka.address());
+    let addresses = [format!("--grpc=127.0.0.1:{port}"), format!("--http=127.0.0.1:{}", port + 1)];
+    let _receiver = Process::start(
+        collector(["otlp", "--cluster=a", "--heartbeat=1s", "--kafka", &kafka.address()]).args(addresses),
+    );
+    let send = |minutes, resource: Value, body: Value| {
+        let mut request = request(ago(minutes), resource, json!({"k8s.resource.name": "pods"}), body);
+        let log = &mut request.resource_logs[0].scope_logs[0].log_records[0];
+        log.observed_time_unix_nano = std::mem::take(&mut log.time_unix_nano);
+        let post = || client().post(format!("http://127.0.0.1:{}/v1/logs", port + 1)).body(request.encode_to_vec());
+        eventually("it is accepted", || post().send()?.error_for_status());
+    };
+    let pod = |name: &str| {
+        let metadata =
+            json!({"name": name, "namespace": "shop", "uid": format!("uid-{name}"), "creationTimestamp": ago(50)});
+        json!({"kind": "Pod", "metadata": metadata, "status": {"phase": "Pending"}})
+    };
+    for (name, last_seen) in [("deleted", 40), ("kept", 40), ("unselected", 10)] {
+        send(last_seen, json!({}), json!({"type": "ADDED", "object": pod(name)}));
+        send(41, json!({}), json!({"type": "ADDED", "object": failed_mount(name, 5, 5, ago(41), "permission denied")}));
+    }
+    send(5, json!({}), pod("kept"));
+    send(20, json!({"mountwatch.listing": "whole"}), pod("kept"));
+    let wanted = [("deleted", "abandoned"), ("kept", "failing"), ("unselected", "failing")];
+    eventually_equal(
+        "the deletion shows",
+        wanted.map(|(pod, state)| json!({"pod": pod, "state": state})).to_vec(),
+        || stored("SELECT pod, state FROM episodes ORDER BY pod", store.path()),
+    );
 }

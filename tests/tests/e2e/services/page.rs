@@ -49,6 +49,7 @@ fn a_resolved_incident_opens_from_its_link_and_no_link_holds_the_token() {
     incident("open");
     collect(pod_started("web", in_seconds(-30)).to_string().replace("shop", "web"));
 
+    mountwatch_tests::services::tools_with("web");
     let mut visit = Command::new("node");
     visit
         .arg(project().join("tests/web/visit.mjs"))

@@ -1,0 +1,57 @@
+//! The episodes from which a finding that is told anew takes its evidence and advice.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+
+use crate::catalog::Catalog;
+use crate::incidents::Member;
+use crate::{Advice, Assessment, Finding, plainly, quoted, rows_of};
+use mountwatch_episodes::classify::Rules;
+
+const COLUMNS: &str =
+    "id, cause, cluster, namespace, pod, volume, node, driver, operation, message, evidence, note, next_step";
+
+/// By id, the columns that an episode has values in.
+#[derive(Default)]
+pub struct Examples(HashMap<String, BTreeMap<String, String>>);
+
+impl Examples {
+    /// The first episode of each of these.
+    pub(super) async fn of<'m>(members: impl Iterator<Item = &'m Member>, catalog: &Catalog) -> Result<Self> {
+        let ids: Vec<_> = members.filter_map(|it| it.episodes.first()).map(|id| quoted(id)).collect();
+        if ids.is_empty() {
+            return Ok(Self::default());
+        }
+        let sql = format!("SELECT {COLUMNS} FROM step_failures WHERE id IN ({})", ids.join(", "));
+        let batches = async { catalog.plan(&sql).await?.collect().await }.await.map_err(plainly)?;
+        let mut examples = HashMap::new();
+        for row in rows_of::<BTreeMap<String, Option<String>>>(&batches)? {
+            let values: BTreeMap<_, _> = row.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+            examples.extend(values.get("id").cloned().map(|id| (id, values)));
+        }
+        Ok(Self(examples))
+    }
+
+    pub(crate) async fn of_teams(assessment: &Assessment, catalog: &Catalog) -> Result<Self> {
+        let (fleet, mut seen, mut firsts) = (&catalog.knowledge.fleet, HashSet::new(), Vec::new());
+        for (finding, members) in &assessment.members {
+            for member in members {
+                let team = member.namespace.as_deref().and_then(|name| fleet.team_of(&member.cluster, name));
+                if team.is_some_and(|team| seen.insert((finding, team))) {
+                    firsts.push(member);
+                }
+            }
+        }
+        Self::of(firsts.into_iter(), catalog).await
+    }
+
+    /// `own` are the viewer's members of the finding.
+    pub(super) fn illustrate(&self, finding: &mut Finding, own: &[Member], rules: &Rules) {
+        let Some(example) = own.first().and_then(|member| self.0.get(member.episodes.first()?)) else { return };
+        (finding.evidence, finding.note) = (example.get("evidence").cloned(), example.get("note").cloned());
+        if example.get("cause") == finding.cause.as_ref() {
+            finding.advice = Advice::for_episode(example, rules);
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Makes listings of the Collector's pulls, so that an object which was deleted while it was down is seen to be gone.
+//!
+//! A pull comes in many requests, and none says that it is the last. So it counts as whole once no more has come.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use mountwatch_proto::{Listing, Record, record::Body};
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
+use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value::Value};
+
+use mountwatch_read::clock::SECOND;
+use mountwatch_read::kubernetes::Kind;
+
+/// Only the Collector's configuration knows that a pull has no selector, and it says so by this resource attribute.
+const MARK: (&str, &str) = ("mountwatch.listing", "whole");
+/// A pull is dated when the API server has answered, which takes at most this long.
+const LONGEST_LIST: i64 = 60 * SECOND;
+
+/// The kinds that a request has part of a pull of, each with the time of that pull.
+pub(super) struct Parts(HashMap<&'static str, i64>);
+
+struct Pull {
+    time: i64,
+    last_part_at: Instant,
+    /// The sender will try a part again that was refused.
+    lacks_a_part: bool,
+}
+
+/// By kind.
+#[derive(Clone, Default)]
+pub(super) struct Pulls(Arc<Mutex<HashMap<&'static str, Pull>>>);
+
+fn text<'a>(attributes: &'a [KeyValue], key: &str) -> Option<&'a str> {
+    match attributes.iter().find(|it| it.key == key)?.value.as_ref()?.value.as_ref()? {
+        Value::StringValue(text) => Some(text),
+        _ => None,
+    }
+}
+
+impl Parts {
+    pub(super) fn in_request(request: &ExportLogsServiceRequest) -> Self {
+        let mut parts = HashMap::new();
+        for group in &request.resource_logs {
+            if group.resource.as_ref().and_then(|it| text(&it.attributes, MARK.0)) != Some(MARK.1) {
+                continue;
+            }
+            for log in group.scope_logs.iter().flat_map(|scope| &scope.log_records) {
+                let resource = text(&log.attributes, "k8s.resource.name");
+                let kind = Kind::ALL.into_iter().find(|kind| *kind != Kind::Event && Some(kind.plural()) == resource);
+                parts.extend(kind.map(|kind| (kind.name(), (log.observed_time_unix_nano / 1000) as i64)));
+            }
+        }
+        Self(parts)
+    }
+}
+
+impl Pulls {
+    fn by_kind(&self) -> MutexGuard<'_, HashMap<&'static str, Pull>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn note(&self, parts: &Parts, is_delivered: bool) {
+        let mut pulls = self.by_kind();
+        for (&kind, &time) in &parts.0 {
+            let time = pulls.get(kind).map_or(time, |earlier| earlier.time.max(time));
+            pulls.insert(kind, Pull { time, last_part_at: Instant::now(), lacks_a_part: !is_delivered });
+        }
+    }
+
+    /// The listings of those that have had no more parts for this long.
+    pub(super) fn take_whole(&self, quiet: Duration) -> Vec<Record> {
+        let mut pulls = self.by_kind();
+        let whole = pulls.extract_if(|_, pull| !pull.lacks_a_part && pull.last_part_at.elapsed() >= quiet);
+        let listing = |kind: &str| Body::Listing(Listing { kind: kind.to_owned(), cluster_uid: String::new() });
+        whole.map(|(kind, pull)| Record::new(pull.time - LONGEST_LIST, listing(kind))).collect()
+    }
+}

@@ -1,0 +1,14 @@
+//! Topics whose every test needs a service.
+
+pub mod alerts;
+mod ballista;
+mod handovers;
+mod kafka_logins;
+mod kubernetes;
+mod mcp;
+mod node_collector;
+mod object_stores;
+mod otel_collector;
+mod otlp_receiver;
+mod page;
+mod pipeline;
