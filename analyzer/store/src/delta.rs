@@ -18,7 +18,7 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 
 use super::delta_log::DeltaLog;
 use super::download::download;
@@ -203,8 +203,10 @@ impl Delta {
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let (url, bytes) = (self.url_of(file), self.verified_bytes(file).await?);
         let damaged = move || Unusable::Damaged(format!("{url} is damaged"));
-        let reader =
-            ParquetRecordBatchReaderBuilder::try_new(bytes).with_context(&damaged)?.with_batch_size(BATCH_ROWS);
+        // Another Delta writer may have noted other Arrow types for the same Parquet ones, such as string views.
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options).with_context(&damaged)?;
+        let reader = reader.with_batch_size(BATCH_ROWS);
         let projection = match columns {
             [] => ProjectionMask::all(),
             _ => ProjectionMask::columns(reader.parquet_schema(), columns.iter().copied()),

@@ -46,14 +46,19 @@ function resultTable({ columns, rows }) {
   return table("Result", columns, body);
 }
 
+/** What a terminal would act on, and what turns the direction of text. */
+const UNPRINTABLE = /(?![\t\n\r])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+const escaped = (/** @type {string} */ character) => `\\u{${character.charCodeAt(0).toString(16)}}`;
+
 /**
- * Every row. Text that a spreadsheet would run as a formula gets a leading apostrophe, as in `mountwatch sql`.
+ * Every row. As in `mountwatch sql`, control characters are escaped, and text that a spreadsheet would run as a
+ * formula gets a leading apostrophe.
  * @param {Result} result
  * @param {string} separator
  */
 function delimited({ columns, rows }, separator) {
   const field = (/** @type {unknown} */ value) => {
-    const text = value === null ? "" : cellText(value);
+    const text = value === null ? "" : cellText(value).replace(UNPRINTABLE, escaped);
     const inert = typeof value === "string" && /^[=+\-@\t\r]/.test(text) ? `'${text}` : text;
     return /["\n\r\t,;]/.test(inert) ? `"${inert.replaceAll('"', '""')}"` : inert;
   };

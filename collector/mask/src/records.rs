@@ -27,7 +27,10 @@ pub fn record(view: &view::Record, encoded: &[u8]) -> Option<Vec<u8>> {
                 mask(&mut error.message);
             }
         }
-        owned::record::Body::Rejected(rejected) => rejected.payload = masked_payload(&rejected.payload)?,
+        owned::record::Body::Rejected(rejected) => {
+            rejected.payload = masked_payload(&rejected.topic, &rejected.payload)?
+        }
+        owned::record::Body::Carried(carried) => mask(&mut carried.message),
         _ => return None,
     }
     Some(record.encode_to_vec())
@@ -44,17 +47,39 @@ fn has_credentials(record: &view::Record) -> bool {
         Some(Body::Object(view::Object { state: Some(State::Attachment(it)), .. })) => {
             it.attach_error.iter().chain(&it.detach_error).any(|error| changes(crate::text(error.message)))
         }
-        Some(Body::Rejected(rejected)) => rejected.topic.is_empty() && masked_payload(rejected.payload).is_some(),
+        Some(Body::Rejected(rejected)) => masked_payload(rejected.topic, rejected.payload).is_some(),
+        Some(Body::Carried(carried)) => changes(crate::text(carried.message)),
         _ => false,
     }
 }
 
-/// A record that was set aside for its time is the payload of another. That is never nested further.
-fn masked_payload(payload: &[u8]) -> Option<Vec<u8>> {
+fn masked_payload(topic: &str, payload: &[u8]) -> Option<Vec<u8>> {
+    // A Kafka message that could not be decoded has no fields to go by.
+    if !topic.is_empty() {
+        let text = String::from_utf8_lossy(payload);
+        let masked = crate::text(&text);
+        return matches!(masked, Cow::Owned(_)).then(|| masked.as_bytes().to_vec());
+    }
+    // A record that was set aside for its time is the payload of another. That is never nested further.
     let inner = view::Record::decode(payload).ok().filter(|it| !matches!(it.body, Some(Body::Rejected(_))))?;
     record(&inner, payload)
 }
 
 fn mask(text: &mut String) {
     *text = crate::text(text).into_owned();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_that_could_not_be_decoded_is_masked_as_text() {
+        let payload = b"\xff mount -o password=hunter2secret,ro".to_vec();
+        let rejected = owned::Rejected { topic: "mountwatch".into(), payload, ..Default::default() };
+        let encoded = Record::new(1, owned::record::Body::Rejected(rejected)).encode_to_vec();
+        let masked = record(&view::Record::decode(&encoded).unwrap(), &encoded).unwrap();
+        let masked = String::from_utf8_lossy(&masked);
+        assert!(masked.contains("mount -o password=") && !masked.contains("hunter2"), "{masked}");
+    }
 }

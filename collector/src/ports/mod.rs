@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use rustix::process::{Resource, getrlimit};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,13 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
     TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}
+
+/// The soft limit is often 1,024, for the sake of programs that use `select`, so it is raised to the hard one.
+fn most_open_files() -> u64 {
+    let limit = getrlimit(Resource::Nofile);
+    let raised = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).map(|()| limit.maximum);
+    raised.unwrap_or(limit.current).unwrap_or(u64::MAX)
 }
 
 pub struct Port {
@@ -52,8 +59,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Port {
     pub fn new(listener: TcpListener, most_connections: usize) -> Self {
-        let files = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-        let most_connections = most_connections.min((files / PARTS_OF_OPEN_FILES) as usize);
+        let most_connections = most_connections.min((most_open_files() / PARTS_OF_OPEN_FILES) as usize);
         Self { listener, most_connections, open: Arc::default(), accepted: 0 }
     }
 

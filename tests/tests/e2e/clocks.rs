@@ -93,7 +93,7 @@ fn a_record_that_was_set_aside_is_admitted_when_its_time_comes() {
     let server = Server::start(&mut serve_command(store.path())).ready();
     import(store.path()).arg("--records-only").text_for(storm_of("web", in_seconds(5 * 60 + 20)));
     server.finds("in the future");
-    server.finds("web/web");
+    eventually_equal("it is admitted", json!([{"pod": "web"}]), || server.post_sql("SELECT pod FROM episodes").1);
     assert_eq!(server.post_sql("SELECT * FROM gaps").1, json!([]));
 }
 

@@ -1,6 +1,5 @@
 //! A query or a user's detector can cost only itself.
 
-
 use mountwatch_tests::product::{Run, mountwatch, text_of};
 use mountwatch_tests::services::{eventually, eventually_equal, free_ports, scratch};
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 //! records expire. Nothing else bounds a fault that nobody mends.
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use mountwatch_proto::{Carried, CarriedSubject, Record, record::Body};
 
 use super::placing::Placed;
@@ -39,14 +39,19 @@ pub(super) fn until(
     wordings: &dyn Wordings,
 ) -> Result<Carry> {
     let mut open_runs = HashMap::default();
-    for (index, run) in runs.iter().enumerate().filter(|(index, _)| episodes[*index].is_alive()) {
+    let alive = runs.iter().zip(episodes).filter(|(_, episode)| episode.is_alive());
+    let waiting_pods: HashSet<_> = alive.filter_map(|(run, _)| run.key.pod).collect();
+    // What became of a pod's other volumes decides when its open mount began.
+    let is_needed =
+        |index: usize| episodes[index].is_alive() || runs[index].key.pod.is_some_and(|pod| waiting_pods.contains(&pod));
+    for (index, run) in runs.iter().enumerate().filter(|(index, _)| is_needed(*index)) {
         open_runs.extend(run.members.iter().chain(&run.excused).map(|&member| (member, index)));
     }
     let mut carry = Carry::default();
     let mut all: Vec<Retries> = Vec::new();
     // By series, or by likeness for what has none: the place in `all` of the retries that are still going on.
     let mut current: HashMap<u64, usize> = HashMap::default();
-    let mut has_begun = vec![false; runs.len()];
+    let mut begun = HashSet::default();
     for (index, item) in placed.iter().enumerate().take_while(|(_, item)| item.time() <= time) {
         let stream = if item.provenance.source == Source::Event { item.series() } else { item.likeness() };
         let Some(&run) = open_runs.get(&index) else {
@@ -55,8 +60,9 @@ pub(super) fn until(
         };
         carry.replaced.push((item.time(), item.fact.id));
         let kind = (run, item.likeness());
-        // The message that began an episode stays by itself, since its time is the episode's start.
-        let is_first = !std::mem::replace(&mut has_begun[run], true);
+        // The message that began an episode stays by itself, since its time is the episode's start. A timeout begins
+        // one only until a failure does.
+        let is_first = begun.insert((run, item.is_timeout()));
         match current.get(&stream).map(|&at| &mut all[at]).filter(|retries| retries.kind == kind) {
             Some(retries) => {
                 retries.last = index;

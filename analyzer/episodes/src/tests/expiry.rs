@@ -6,7 +6,6 @@ use prost::Message;
 
 use super::tenant::*;
 use super::*;
-use crate::hash::hash_of;
 use crate::time::DAY;
 
 const DAYS: i64 = 6;
@@ -60,11 +59,11 @@ fn retry(nth: usize, time: i64, source: usize, error: &str) -> Record {
     }
 }
 
-/// Each open episode's id, failures, and the hash of its whole row.
-fn open_episodes(evaluator: &mut Evaluator) -> Vec<(String, u64, u64)> {
+/// Their whole rows.
+fn open_episodes(evaluator: &mut Evaluator) -> Vec<String> {
     let open = |parts: &[&Rows]| {
         let episodes = parts.iter().flat_map(|it| &it.episodes).filter(|it| it.is_alive());
-        episodes.map(|it| (it.id.to_string(), it.failures, hash_of(it))).collect::<Vec<_>>()
+        episodes.map(|it| format!("{it:?}")).collect::<Vec<_>>()
     };
     let mut episodes = evaluator.state.working_rows(open).concat();
     episodes.sort();

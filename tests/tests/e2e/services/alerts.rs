@@ -135,7 +135,7 @@ fn an_alertmanager_that_hangs_delays_no_other() {
     let server = Server::start(command.arg(format!("--alertmanager=http://{}", mute.local_addr().unwrap())));
     let ends = || {
         let alerts = get(&alertmanager.url("api/v2/alerts?filter=alertname%3DMountwatchWatchdog")).unwrap();
-        serde_json::from_str::<Value>(&alerts).unwrap()[0]["endsAt"].take()
+        serde_json::from_str::<Value>(&alerts).unwrap()[0]["endsAt"].clone()
     };
     // Each evaluation prolongs the watchdog, and a request that hangs is given up only after several.
     for _ in 0..4 {

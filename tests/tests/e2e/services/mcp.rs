@@ -1,6 +1,5 @@
 //! The MCP server, through the official Python client.
 
-
 use mountwatch_tests::product::{Run, binary, project};
 use mountwatch_tests::services::scratch;
 use serde_json::{Value, json};
