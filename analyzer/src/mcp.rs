@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::cli::input::{Input, LAST_DAY, WHOLE_STORE};
 use crate::source::{NO_SOURCE, Source};
-use mountwatch_query::{Filter, Gate, plainly, to_json};
+use mountwatch_query::{Filter, Gate, Question, plainly, to_json};
 
 const MOST_ROWS: usize = 200;
 const MOST_TEXT_BYTES: usize = 2000;
@@ -43,8 +43,11 @@ const TOOLS: [(&str, &str, Arguments); 5] = [
     ("incidents", "The open volume incidents, worst first, and what mountwatch cannot see.", &[]),
     (
         "why",
-        "What one pod, claim or volume waits for, down to the root cause, with the next step.",
-        &[("name", "NAMESPACE/POD, NAMESPACE/CLAIM or a volume's name")],
+        "What a pod, claim or volume waits for, down to the root cause, with the next step. Or what waits in a workload, node or namespace.",
+        &[(
+            "name",
+            "NAMESPACE/POD, NAMESPACE/CLAIM or a volume's name. Or a kind and a name, as in: deployment shop/web, node n1, namespace shop",
+        )],
     ),
     (
         "gate",
@@ -95,7 +98,11 @@ impl Args {
                 let mut take = |pointer| report.pointer_mut(pointer).map(Value::take);
                 json!({"as_of": take("/as_of"), "totals": take("/totals"), "missing_sources": take("/coverage/missing"), "notes": take("/coverage/notes"), "incidents": take("/incidents")})
             }
-            "why" => json!(source.why(argument("name")?).await?),
+            "why" => {
+                let words = argument("name")?.trim();
+                let (kind, name) = words.split_once(' ').map_or((None, words), |(kind, name)| (Some(kind), name));
+                json!(source.why(&Question::new(kind, name)?).await?)
+            }
             "gate" => json!(source.gate(Gate::new(argument("component")?, argument("version")?)?).await?),
             "schema" => first_rows(&source, SCHEMA).await?,
             "sql" => first_rows(&source, argument("query")?).await?,

@@ -74,6 +74,7 @@ fn name(record: &Record) -> String {
             format!("a heartbeat for {}", qualified(&heartbeat.node, &heartbeat.source))
         }
         Some(Body::Listing(listing)) => format!("a listing of every {}", listing.kind),
+        Some(Body::FileListing(listing)) => format!("a file's list of every {}", listing.kind),
         _ => "a record".to_owned(),
     }
 }

@@ -122,6 +122,22 @@ pub(crate) struct VolumeRow {
     pub(crate) claim: Name,
 }
 
+/// A pod or claim that waits now. It never settles, and so needs no identity.
+#[derive(Debug, Default, Hash)]
+pub(crate) struct Wait {
+    pub(crate) cluster: Name,
+    pub(crate) namespace: Name,
+    pub(crate) workload: Name,
+    pub(crate) pod: Name,
+    pub(crate) claim: Name,
+    pub(crate) node: Name,
+    pub(crate) since: i64,
+    /// The oldest of its open episodes.
+    pub(crate) episode: Name,
+    /// What it waits for, if it has none and that is known.
+    pub(crate) reason: String,
+}
+
 pub(crate) struct NodeRow {
     pub(crate) cluster: String,
     pub(crate) node: String,
@@ -167,6 +183,7 @@ pub struct Rows {
     pub(crate) episodes: Vec<Episode>,
     pub(crate) observations: Vec<Observation>,
     pub(crate) volumes: Vec<VolumeRow>,
+    pub(crate) waits: Vec<Wait>,
 }
 
 /// Finds a settled row again, should it have to be retracted.
@@ -187,16 +204,18 @@ impl Rows {
         self.episodes.append(&mut other.episodes);
         self.observations.append(&mut other.observations);
         self.volumes.append(&mut other.volumes);
+        self.waits.append(&mut other.waits);
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.episodes.len() + self.observations.len() + self.volumes.len()
+        self.episodes.len() + self.observations.len() + self.volumes.len() + self.waits.len()
     }
 
     pub(crate) fn clear(&mut self) {
         self.episodes.clear();
         self.observations.clear();
         self.volumes.clear();
+        self.waits.clear();
     }
 
     pub(crate) fn identities(&self) -> impl Iterator<Item = RowId> {
@@ -205,7 +224,7 @@ impl Rows {
         episodes.chain(observations).chain(self.volumes.iter().map(|row| identity(Table::Volumes, row.time, row)))
     }
 
-    /// Takes out the open episodes, what happened after `time`, and the recent observations of either. Also returns
+    /// Takes out the waits, the open episodes, what happened after `time`, and the recent observations of either. Also returns
     /// when the last of that happened, the open episodes aside.
     pub(crate) fn take_unsettled(&mut self, time: i64) -> (Self, Option<i64>) {
         let episodes: Vec<_> = self.episodes.extract_if(.., |it| it.is_alive() || it.last_change() > time).collect();
@@ -217,7 +236,7 @@ impl Rows {
         let changes = episodes.iter().filter(|it| !it.is_alive()).map(Episode::last_change);
         let changes = changes.chain(observations.iter().map(|it| it.time)).chain(volumes.iter().map(|it| it.time));
         let last_change = changes.filter(|&change| change > time).max();
-        (Self { episodes, observations, volumes }, last_change)
+        (Self { episodes, observations, volumes, waits: std::mem::take(&mut self.waits) }, last_change)
     }
 
     /// Removes the rows that are among `known`, and returns those of `known` that are not here.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::coverage::{GapRow, SourceRow};
 use crate::hash::hash_of;
-use crate::rows::{Episode, NodeRow, Observation, PluginRow, Rows, VolumeRow};
+use crate::rows::{Episode, NodeRow, Observation, PluginRow, Rows, VolumeRow, Wait};
 use crate::time::SECOND;
 
 /// The tables derived from the records.
@@ -22,10 +22,12 @@ pub enum Table {
     Volumes,
     Nodes,
     Plugins,
+    Waits,
 }
 
 impl Table {
-    pub const ALL: [Self; 5] = [Self::Episodes, Self::Observations, Self::Volumes, Self::Nodes, Self::Plugins];
+    pub const ALL: [Self; 6] =
+        [Self::Episodes, Self::Observations, Self::Volumes, Self::Nodes, Self::Plugins, Self::Waits];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -34,6 +36,7 @@ impl Table {
             Self::Volumes => "volumes",
             Self::Nodes => "nodes",
             Self::Plugins => "plugins",
+            Self::Waits => "waits",
         }
     }
 
@@ -42,6 +45,7 @@ impl Table {
             Self::Episodes => "started_at",
             Self::Observations | Self::Volumes => "time",
             Self::Nodes | Self::Plugins => "valid_from",
+            Self::Waits => "since",
         }
     }
 
@@ -52,16 +56,17 @@ impl Table {
             Self::Volumes => VolumeRow::batch(&[]),
             Self::Nodes => NodeRow::batch(&[]),
             Self::Plugins => PluginRow::batch(&[]),
+            Self::Waits => Wait::batch(&[]),
         }
         .schema()
     }
 }
 
 impl Rows {
-    pub const TABLES: [Table; 3] = [Table::Episodes, Table::Observations, Table::Volumes];
+    pub const TABLES: [Table; 4] = [Table::Episodes, Table::Observations, Table::Volumes, Table::Waits];
 
     /// One batch for each table that groups yield, in time order, which compresses best.
-    pub fn batches(parts: &[&Self]) -> [(Table, RecordBatch); 3] {
+    pub fn batches(parts: &[&Self]) -> [(Table, RecordBatch); 4] {
         fn sorted<'r, R: Tabular + 'r>(rows: impl Iterator<Item = &'r R>, time: fn(&R) -> i64) -> RecordBatch {
             let mut rows: Vec<_> = rows.collect();
             rows.sort_by_key(|row| time(row));
@@ -71,6 +76,7 @@ impl Rows {
             (Table::Episodes, sorted(parts.iter().flat_map(|it| &it.episodes), |row| row.started_at)),
             (Table::Observations, sorted(parts.iter().flat_map(|it| &it.observations), |row| row.time)),
             (Table::Volumes, sorted(parts.iter().flat_map(|it| &it.volumes), |row| row.time)),
+            (Table::Waits, sorted(parts.iter().flat_map(|it| &it.waits), |row| row.since)),
         ]
     }
 }
@@ -204,6 +210,18 @@ columns! {
         "zone": text(&it.zone),
         "namespace": text(&it.namespace),
         "claim": text(&it.claim),
+        "row_hash": count(Some(hash_of(it))),
+    }
+    Wait(it) {
+        "cluster": text(&it.cluster),
+        "namespace": text(&it.namespace),
+        "workload": text(&it.workload),
+        "pod": text(&it.pod),
+        "claim": text(&it.claim),
+        "node": text(&it.node),
+        "since": time(Some(it.since)),
+        "episode": text(&it.episode),
+        "reason": text(&it.reason),
         "row_hash": count(Some(hash_of(it))),
     }
     NodeRow(it) {

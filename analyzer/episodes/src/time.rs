@@ -9,6 +9,9 @@ pub const MINUTE: i64 = 60 * SECOND;
 pub const HOUR: i64 = 60 * MINUTE;
 pub const DAY: i64 = 24 * HOUR;
 
+/// Events and objects hold whole seconds, so a failure may seem to come just after the success that followed it.
+pub(crate) const ROUNDING: i64 = 2 * SECOND;
+
 /// What is over is not changed by anything that happens this much later. So its facts can leave the fold's state.
 pub(crate) const LINGER: i64 = 30 * MINUTE;
 

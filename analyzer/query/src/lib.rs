@@ -54,7 +54,7 @@ use self::sight::Sight;
 pub use self::sight::{Examples, Filter, Viewer};
 pub use self::snapshot::{Data, Snapshot, ViewRows};
 pub use self::tokens::{is_brief, statements, substitute};
-pub use self::why::{Answer as WhyAnswer, Link, Standing, Subject};
+pub use self::why::{Answer as WhyAnswer, Link, Member as WhyMember, Question, Standing, Subject};
 use mountwatch_episodes::Coverage;
 use mountwatch_episodes::classify::Rules;
 

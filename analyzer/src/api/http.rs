@@ -28,7 +28,7 @@ use crate::output;
 use crate::shared::Shared;
 use crate::worker::{Answer, Job, Refusal};
 use mountwatch_episodes::stable_id;
-use mountwatch_query::{Assessment, Gate};
+use mountwatch_query::{Assessment, Gate, Question};
 
 const MAX_CONNECTIONS: usize = 256;
 pub(crate) const ARROW_STREAM: &str = "application/vnd.apache.arrow.stream";
@@ -171,10 +171,11 @@ async fn gate(State(app): State<App>, Asked { range, viewer, others }: Asked) ->
 }
 
 async fn why(State(app): State<App>, asked: Asked) -> Result<Answer, Refusal> {
-    let asked = asked.taking_only(&["name"])?;
+    let asked = asked.taking_only(&["kind", "name"])?;
     let name =
         asked.other("name").context("name a pod, claim or volume, as in ?name=shop/web-0").map_err(Refusal::Failed)?;
-    app.adhoc.run(asked.range, asked.viewer, Job::Why(name)).await
+    let question = Question::new(asked.other("kind").as_deref(), &name).map_err(Refusal::Failed)?;
+    app.adhoc.run(asked.range, asked.viewer, Job::Why(question)).await
 }
 
 async fn page_data(State(app): State<App>, asked: Asked) -> Result<Response, Refusal> {

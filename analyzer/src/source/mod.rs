@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub(crate) use self::server::{Server, ServerArgs};
 use crate::output::{self, Report};
-use mountwatch_query::{Gate, GateOutcome, Session, WhyAnswer, plainly};
+use mountwatch_query::{Gate, GateOutcome, Question, Session, WhyAnswer, plainly};
 
 pub(crate) const NO_SOURCE: &str = "nothing to read: give --input, --live, --store or --server";
 
@@ -55,15 +55,15 @@ impl Source {
         match self {
             Self::Local(session, _) => gate.judge(session).await,
             Self::Missing(_) => bail!(NO_SOURCE),
-            Self::Remote(server) => server.get("api/v1/gate", Some((&gate.component, &gate.version))).await,
+            Self::Remote(server) => server.get("api/v1/gate", [(&*gate.component, &*gate.version)]).await,
         }
     }
 
-    pub(crate) async fn why(&self, name: &str) -> Result<WhyAnswer> {
+    pub(crate) async fn why(&self, question: &Question) -> Result<WhyAnswer> {
         match self {
-            Self::Local(session, _) => session.why(name).await,
+            Self::Local(session, _) => session.why(question).await,
             Self::Missing(_) => bail!(NO_SOURCE),
-            Self::Remote(server) => server.get("api/v1/why", Some(("name", name))).await,
+            Self::Remote(server) => server.get("api/v1/why", question.parameters()).await,
         }
     }
 }

@@ -93,9 +93,13 @@ impl Server {
         }
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, route: &str, parameter: Option<(&str, &str)>) -> Result<T> {
+    pub(super) async fn get<'p, T: DeserializeOwned>(
+        &self,
+        route: &str,
+        parameters: impl IntoIterator<Item = (&'p str, &'p str)>,
+    ) -> Result<T> {
         let mut url = self.url(route);
-        url.query_pairs_mut().extend_pairs(parameter);
+        url.query_pairs_mut().extend_pairs(parameters);
         serde_json::from_slice(&self.send(self.client.get(url)).await?).context(FOREIGN)
     }
 

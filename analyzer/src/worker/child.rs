@@ -93,8 +93,8 @@ async fn answer(
             let batches = collect(session.plan(&sql).await?, most_rows).await?;
             if as_arrow { to_arrow(&batches) } else { to_json(&batches) }
         }
-        Job::Why(name) => {
-            let mut answer = session.why(&name).await?;
+        Job::Why(question) => {
+            let mut answer = session.why(&question).await?;
             answer.doubts.extend(doubt);
             Ok(serde_json::to_vec(&answer)?)
         }

@@ -47,7 +47,7 @@ pub(crate) enum Job {
         most_rows: usize,
     },
     Gate(Gate),
-    Why(String),
+    Why(mountwatch_query::Question),
     Report,
     /// With the survey's digest, if that is of the same episodes.
     Page {

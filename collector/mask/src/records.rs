@@ -22,11 +22,19 @@ pub fn record(view: &view::Record, encoded: &[u8]) -> Option<Vec<u8>> {
                 *value = crate::attribute(key, value).into_owned();
             }
         }
-        owned::record::Body::Object(owned::Object { state: Some(owned::object::State::Attachment(it)), .. }) => {
-            for error in it.attach_error.iter_mut().chain(&mut it.detach_error) {
-                mask(&mut error.message);
+        owned::record::Body::Object(object) => match object.state.as_mut()? {
+            owned::object::State::Attachment(it) => {
+                it.attach_error.iter_mut().chain(&mut it.detach_error).for_each(|error| mask(&mut error.message));
             }
-        }
+            owned::object::State::Pod(it) => {
+                let conditions = [&mut it.unscheduled, &mut it.no_sandbox, &mut it.container_wait];
+                conditions.into_iter().flatten().for_each(|condition| mask(&mut condition.message));
+            }
+            owned::object::State::Claim(it) => {
+                it.conditions.iter_mut().for_each(|condition| mask(&mut condition.message))
+            }
+            _ => return None,
+        },
         owned::record::Body::Rejected(rejected) => {
             rejected.payload = masked_payload(&rejected.topic, &rejected.payload)?
         }
@@ -44,9 +52,17 @@ fn has_credentials(record: &view::Record) -> bool {
             changes(crate::text(line.message))
                 || line.attributes.iter().any(|it| changes(crate::attribute(it.key, it.value)))
         }
-        Some(Body::Object(view::Object { state: Some(State::Attachment(it)), .. })) => {
-            it.attach_error.iter().chain(&it.detach_error).any(|error| changes(crate::text(error.message)))
-        }
+        Some(Body::Object(view::Object { state: Some(state), .. })) => match state {
+            State::Attachment(it) => {
+                it.attach_error.iter().chain(&it.detach_error).any(|error| changes(crate::text(error.message)))
+            }
+            State::Pod(it) => {
+                let mut conditions = [&it.unscheduled, &it.no_sandbox, &it.container_wait].into_iter().flatten();
+                conditions.any(|condition| changes(crate::text(condition.message)))
+            }
+            State::Claim(it) => it.conditions.iter().any(|condition| changes(crate::text(condition.message))),
+            _ => false,
+        },
         Some(Body::Rejected(rejected)) => masked_payload(rejected.topic, rejected.payload).is_some(),
         Some(Body::Carried(carried)) => changes(crate::text(carried.message)),
         _ => false,

@@ -34,8 +34,18 @@ static SEARCHER: LazyLock<AhoCorasick> = LazyLock::new(|| {
     AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(KEYWORDS).expect("the keywords are few and short")
 });
 
-/// Events that say where a pod runs, or that it got past its volumes.
-const POD_MILESTONES: [&str; 6] = ["Scheduled", "Pulling", "Pulled", "Created", "Started", "FailedCreatePodSandBox"];
+/// Events that say where a pod runs, that it got past its volumes, or that it waits for something else.
+const POD_MILESTONES: [&str; 9] = [
+    "FailedScheduling",
+    "Scheduled",
+    "NetworkNotReady",
+    "FailedPrepareDynamicResources",
+    "FailedCreatePodSandBox",
+    "Pulling",
+    "Pulled",
+    "Created",
+    "Started",
+];
 
 pub(crate) fn find_keyword(text: &[u8]) -> Option<usize> {
     SEARCHER.find(text).map(|found| found.start())

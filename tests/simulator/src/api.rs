@@ -22,10 +22,12 @@ pub(crate) enum Change {
     Deleted,
 }
 
-/// One component's events about one pod.
+/// One component's events about one object.
 pub(crate) struct Reporter<'a> {
-    pub(crate) pod: &'a Object,
-    /// The kubelet's node, or empty for the attach-detach controller.
+    pub(crate) subject: &'a Object,
+    kind: &'static str,
+    component: &'static str,
+    /// The kubelet's node.
     host: &'a str,
     /// The spam filter keeps each type apart.
     warnings: Recorder,
@@ -73,23 +75,27 @@ impl Api {
 }
 
 impl<'a> Reporter<'a> {
-    pub(crate) fn new(pod: &'a Object, host: &'a str) -> Self {
-        Self { pod, host, warnings: Recorder::default(), notices: Recorder::default() }
+    pub(crate) fn new(component: &'static str, kind: &'static str, subject: &'a Object) -> Self {
+        Self { subject, kind, component, host: "", warnings: Recorder::default(), notices: Recorder::default() }
+    }
+
+    pub(crate) fn of_kubelet(pod: &'a Object, host: &'a str) -> Self {
+        Self { host, ..Self::new("kubelet", "Pod", pod) }
     }
 
     pub(crate) fn report(&mut self, time: f64, reason: &str, message: &str, api: &mut Api) {
-        let warning = reason.starts_with("Failed");
+        let warning = reason.contains("Failed");
         let recorder = if warning { &mut self.warnings } else { &mut self.notices };
         let Some(write) = recorder.record(time, message) else { return };
-        let Object { namespace, name, uid, .. } = self.pod.clone();
+        let Object { namespace, name, uid, .. } = self.subject.clone();
         let event = proto::Event {
             name: format!("{name}.{}{}{}", &uid[..8], reason.to_lowercase(), write.series),
             namespace: namespace.clone(),
-            object: Some(proto::Reference { kind: "Pod".into(), namespace, name, uid }),
+            object: Some(proto::Reference { kind: self.kind.into(), namespace, name, uid }),
             warning,
             reason: reason.into(),
             message: write.message,
-            component: if self.host.is_empty() { "attachdetach-controller" } else { "kubelet" }.into(),
+            component: self.component.into(),
             host: self.host.into(),
             count: write.count,
             first_time_micros: api.second(write.first),

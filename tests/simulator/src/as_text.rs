@@ -93,13 +93,23 @@ fn object(object: &Object, at: Timestamp) -> Value {
             metadata["ownerReferences"] = json!([{"kind": pod.owner_kind, "name": pod.owner_name}]);
             let source = |claim: &str| if claim.is_empty() { json!({}) } else { json!({"claimName": claim}) };
             let volumes = pod.volumes.iter().map(|it| json!({"name": it.name, &it.source: source(&it.claim)}));
-            let sandbox = json!({
-                "type": "PodReadyToStartContainers",
-                "status": if pod.started { "True" } else { "False" },
-                "lastTransitionTime": pod.started_micros.or(pod.scheduled_micros).map(time),
+            let lost = pod.no_sandbox.as_ref().and_then(|it| it.since_micros);
+            let sandbox = pod.reports_sandbox.then(|| {
+                json!({
+                    "type": "PodReadyToStartContainers",
+                    "status": if lost.is_none() { "True" } else { "False" },
+                    "lastTransitionTime": lost.or(pod.sandbox_micros).or(pod.started_micros).map(time),
+                })
             });
-            let status =
-                json!({"phase": pod.phase, "startTime": pod.scheduled_micros.map(time), "conditions": [sandbox]});
+            let refusal = pod.unscheduled.as_ref().map(|it| {
+                json!({"type": "PodScheduled", "status": "False", "lastTransitionTime": it.since_micros.map(time), "message": it.message})
+            });
+            let conditions: Vec<_> = sandbox.into_iter().chain(refusal).collect();
+            let mut status =
+                json!({"phase": pod.phase, "startTime": pod.scheduled_micros.map(time), "conditions": conditions});
+            if pod.sandbox_micros.is_some() {
+                status["containerStatuses"] = json!([{"restartCount": 1}]);
+            }
             ("Pod", json!({"nodeName": pod.node, "volumes": volumes.collect::<Vec<_>>()}), status)
         }
         State::Volume(volume) => {
@@ -115,6 +125,9 @@ fn object(object: &Object, at: Timestamp) -> Value {
             ("PersistentVolume", spec, json!({"phase": volume.phase}))
         }
         State::Claim(claim) => {
+            if !claim.provisioner.is_empty() {
+                metadata["annotations"] = json!({"volume.kubernetes.io/storage-provisioner": claim.provisioner});
+            }
             let resources = json!({"requests": size(claim.size_bytes)});
             let spec =
                 json!({"volumeName": claim.volume, "storageClassName": claim.storage_class, "resources": resources});

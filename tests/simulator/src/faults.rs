@@ -51,7 +51,7 @@ impl Fault {
     }
 }
 
-/// An attach, mount or detach that is about to begin.
+/// A provisioning, attach, mount or detach that is about to begin.
 #[derive(Clone, Copy)]
 pub(crate) struct Attempt<'a> {
     pub(crate) operation: &'static str,

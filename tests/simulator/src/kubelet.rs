@@ -27,7 +27,7 @@ impl<'a> Kubelet<'a> {
     pub(crate) fn new(pod: &'a Object, volume: &Volume, node: &'a str, is_verbose: bool, until: f64) -> Self {
         let data = [volume.name.clone(), format!("kubernetes.io/csi/{}^{}", volume.driver, volume.handle)];
         let config = ["config".to_owned(), format!("kubernetes.io/configmap/{}-config", pod.uid)];
-        Self { events: Reporter::new(pod, node), node, is_verbose, data, config, until }
+        Self { events: Reporter::of_kubelet(pod, node), node, is_verbose, data, config, until }
     }
 
     fn log(&self, time: f64, caller: &str, message: String, pairs: &[(&str, &str)], api: &mut Api) {
@@ -46,11 +46,11 @@ impl<'a> Kubelet<'a> {
     }
 
     fn pod_name(&self) -> String {
-        format!("{}/{}", self.events.pod.namespace, self.events.pod.name)
+        format!("{}/{}", self.events.subject.namespace, self.events.subject.name)
     }
 
     fn about(&self, step: &str, [name, unique]: &[String; 2]) -> String {
-        let Object { name: pod, uid, .. } = self.events.pod;
+        let Object { name: pod, uid, .. } = self.events.subject;
         format!("{step} for volume \"{name}\" (UniqueName: \"{unique}\") pod \"{pod}\" (UID: \"{uid}\")")
     }
 
@@ -113,7 +113,7 @@ impl<'a> Kubelet<'a> {
         let times = (0..).map(|round| from + FIRST_TIMEOUT + TIMEOUT_EVERY * f64::from(round));
         for time in times.take_while(|&time| time < until) {
             let (logged, pod) = (format!("{error}: context deadline exceeded"), self.pod_name());
-            let pairs = [("err", &*logged), ("pod", &pod), ("podUID", &self.events.pod.uid)];
+            let pairs = [("err", &*logged), ("pod", &pod), ("podUID", &self.events.subject.uid)];
             self.log(time, "pod_workers.go:1301", "Error syncing pod, skipping".into(), &pairs, api);
             if is_event {
                 let message =
@@ -128,7 +128,7 @@ impl<'a> Kubelet<'a> {
     }
 
     pub(crate) fn unmount(&self, time: f64, is_last_user: bool, api: &mut Api) {
-        let uid = &self.events.pod.uid;
+        let uid = &self.events.subject.uid;
         for (outer, [name, unique]) in [("config", &self.config), ("data", &self.data)] {
             let torn_down = format!(
                 "UnmountVolume.TearDown succeeded for volume \"{unique}\" (OuterVolumeSpecName: \"{outer}\") \

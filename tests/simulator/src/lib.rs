@@ -17,6 +17,7 @@ mod lifecycle;
 mod nodes;
 mod recorder;
 mod scenarios;
+mod snapshot;
 mod tenants;
 mod timeline;
 
@@ -30,6 +31,7 @@ pub use self::faults::{Effect, Fault};
 use self::lifecycle::World;
 pub use self::nodes::Rollout;
 pub use self::scenarios::{SCENARIOS, Scenario, example, healthy};
+pub use self::snapshot::snapshot;
 pub use self::timeline::Sent;
 
 /// 2026-03-02 00:00 UTC.
@@ -53,6 +55,10 @@ pub struct Fleet {
     pub starts_per_day: f64,
     /// The share of the nodes that vanish or stop answering in a day.
     pub lost_per_day: f64,
+    /// The share of the nodes that reboot in a day.
+    pub reboots_per_day: f64,
+    /// Each run of a job has a claim of its own, which is provisioned for it and deleted with it.
+    pub has_ephemeral_claims: bool,
     /// Brief failures, rare stuck volumes, sick nodes and bursts of throttling, as any fleet has.
     pub noise: bool,
     pub rollout: Option<Rollout>,
@@ -62,8 +68,10 @@ pub struct Fleet {
 /// What truly happened in one operation on a PersistentVolume.
 pub struct Trial {
     pub cluster: usize,
-    /// `attach`, `mount`, `detach`, or `wait` for the time that another node kept an attach from beginning.
+    /// `provision`, `attach`, `mount`, `detach`, `remount` for the mount after a reboot, or `wait` for the time that
+    /// another node kept an attach from beginning.
     pub operation: &'static str,
+    /// For a provisioning, the claim's name.
     pub volume: String,
     pub node: String,
     pub started: f64,
@@ -102,6 +110,8 @@ impl Fleet {
             hours: 6.0,
             starts_per_day: 12.0,
             lost_per_day: 0.01,
+            reboots_per_day: 0.0,
+            has_ephemeral_claims: false,
             noise: true,
             rollout: None,
             faults: Vec::new(),

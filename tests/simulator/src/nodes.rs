@@ -75,6 +75,7 @@ pub(crate) struct Node {
     pub(crate) upgraded_at: f64,
     /// Everything on it fails during this time.
     pub(crate) sick: (f64, f64),
+    pub(crate) reboots_at: Option<f64>,
     pub(crate) machines: Vec<Machine>,
     pub(crate) pods: u32,
 }
@@ -109,6 +110,7 @@ impl Node {
             old_kernel: random.random_bool(1.0 / 3.0),
             upgraded_at,
             sick: (sick_from, sick_from + random.random_range(1.0..12.0) * HOUR),
+            reboots_at: (fleet.reboots_per_day > 0.0).then(|| exponential(DAY / fleet.reboots_per_day, random)),
             machines,
             pods: 0,
         }

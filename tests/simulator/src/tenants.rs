@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use mountwatch_proto::{self as proto, object::State};
+use mountwatch_proto::{self as proto, Object, object::State};
 use rand::RngExt;
 
 use crate::api::{Api, Change};
@@ -24,6 +24,7 @@ pub(crate) enum Controller {
     CronJob,
 }
 
+#[derive(Clone)]
 pub(crate) struct Volume {
     pub(crate) name: String,
     pub(crate) handle: String,
@@ -85,26 +86,40 @@ pub(crate) fn tenant(number: usize, zones: usize, api: &mut Api, random: &mut Ra
 
 impl Volume {
     fn write(&self, namespace: &str, zone: usize, api: &mut Api) {
-        let (size_bytes, phase) = (Some(u64::from(self.gibibytes) << 30), || "Bound".to_owned());
         let (claim, volume) = (api.object(namespace, &self.claim, LONG_AGO), api.object("", &self.name, LONG_AGO));
-        let state = proto::Volume {
+        api.change(LONG_AGO, Change::Added, &volume, State::Volume(self.bound_to(&claim, zone)));
+        api.change(LONG_AGO, Change::Added, &claim, State::Claim(self.bound_claim()));
+    }
+
+    pub(crate) fn bound_to(&self, claim: &Object, zone: usize) -> proto::Volume {
+        proto::Volume {
             source: "csi".into(),
             driver: self.driver.into(),
             handle: self.handle.clone(),
             storage_class: self.storage_class.into(),
-            size_bytes,
+            size_bytes: Some(u64::from(self.gibibytes) << 30),
             zones: (self.driver == DISKS).then(|| ZONES[zone].to_owned()).into_iter().collect(),
-            phase: phase(),
-            claim_namespace: namespace.into(),
-            claim_name: self.claim.clone(),
+            phase: "Bound".into(),
+            claim_namespace: claim.namespace.clone(),
+            claim_name: claim.name.clone(),
             claim_uid: claim.uid.clone(),
             multi_node: self.driver == FILES,
-        };
-        api.change(LONG_AGO, Change::Added, &volume, State::Volume(state));
-        let (volume, storage_class) = (self.name.clone(), self.storage_class.into());
-        let state = proto::Claim { volume, phase: phase(), storage_class, size_bytes, ..Default::default() };
-        api.change(LONG_AGO, Change::Added, &claim, State::Claim(state));
+        }
     }
+
+    pub(crate) fn bound_claim(&self) -> proto::Claim {
+        proto::Claim {
+            volume: self.name.clone(),
+            phase: "Bound".into(),
+            storage_class: self.storage_class.into(),
+            size_bytes: Some(u64::from(self.gibibytes) << 30),
+            ..Default::default()
+        }
+    }
+}
+
+pub(crate) fn condition_since(micros: i64) -> proto::Condition {
+    proto::Condition { since_micros: Some(micros), ..Default::default() }
 }
 
 impl Replica {
@@ -121,7 +136,7 @@ impl Replica {
             name: name.into(),
             source: source.into(),
             claim: claim.into(),
-            driver: String::new(),
+            ..Default::default()
         };
         let name = format!("{owner_name}-{suffix}");
         let state = proto::Pod {
@@ -132,6 +147,7 @@ impl Replica {
             volumes: vec![entry("data", "persistentVolumeClaim", &self.volume.claim), entry("config", "configMap", "")],
             scheduled_micros: Some(scheduled_micros),
             reports_sandbox: true,
+            no_sandbox: Some(condition_since(scheduled_micros)),
             ..Default::default()
         };
         (name, state)

@@ -25,6 +25,9 @@ pub use self::vocabulary::{Outcome, Role};
 use crate::identity::fact::Source;
 
 pub(crate) const MULTI_ATTACH: &str = "multi_attach";
+pub(crate) const CLAIM_UNBOUND: &str = "claim_unbound";
+/// The stage of a mount at which the kubelet creates a container.
+const CONTAINER_STAGE: u8 = 4;
 pub(crate) const DRIVER_UNAVAILABLE: &str = "driver_unavailable";
 
 /// One message and its meaning. Text that is not in the record as it stands is put in an [`Arena`].
@@ -152,6 +155,17 @@ impl Rules {
         Classified { message, evidence, classification }
     }
 
+    /// What a pod's or claim's status says, in the words of the event that has this reason.
+    pub(crate) fn read_status<'m>(
+        &self,
+        message: &'m str,
+        reason: &'m str,
+        subject: Subject<'m>,
+        arena: &'m Arena,
+    ) -> Classified<'m> {
+        self.read(message, reason, subject, Voice::Alarmed, arena)
+    }
+
     fn read<'m>(
         &self,
         message: &'m str,
@@ -206,7 +220,9 @@ impl Rules {
         // The scheduler has many reasons to refuse a pod that have nothing to do with storage.
         let is_other_refusal = operation == Some(Operation::Schedule)
             && diagnosis.is_some_and(|it| it.cause == "unknown" && !detail.to_lowercase().contains("volume"));
-        if !is_other_refusal {
+        if is_other_refusal {
+            classification.milestone = Some(Milestone::Refused);
+        } else {
             (classification.operation, classification.outcome, classification.role, classification.stage) =
                 (operation, outcome, role, stage);
             (classification.diagnosis, *evidence) = (diagnosis, diagnosed.map_or("", |it| it.evidence));
@@ -317,6 +333,11 @@ impl<'m> Classification<'m> {
 
     pub(crate) fn depth(&self) -> Option<Depth> {
         self.diagnosis.map(|diagnosis| diagnosis.depth)
+    }
+
+    /// Whether it is about a subPath, which is prepared after the sandbox.
+    pub(crate) fn is_of_container(&self) -> bool {
+        self.operation == Some(Operation::Mount) && self.stage == Some(CONTAINER_STAGE)
     }
 
     /// The volume as the message names it.

@@ -9,6 +9,15 @@ use serde::{Deserialize, Serialize};
 
 use super::pattern;
 
+/// The drivers that have taken over a built-in volume source. Events name a pod's own disk `DRIVER-HANDLE`.
+const MIGRATED_DRIVERS: [&str; 5] = [
+    "ebs.csi.aws.com",
+    "pd.csi.storage.gke.io",
+    "cinder.csi.openstack.org",
+    "csi.vsphere.vmware.com",
+    "pxd.portworx.com",
+];
+
 /// Every field is empty where the message does not show it.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Subject<'a> {
@@ -121,7 +130,7 @@ fn is_uid(text: &str) -> bool {
 }
 
 impl<'a> Subject<'a> {
-    pub(super) fn of(Reference { kind, namespace, name, uid }: Reference<'a>) -> Self {
+    pub(crate) fn of(Reference { kind, namespace, name, uid }: Reference<'a>) -> Self {
         match kind {
             "Pod" => Self { namespace, pod: name, pod_uid: uid, ..Self::default() },
             "PersistentVolumeClaim" => Self { namespace, claim: name, claim_uid: uid, ..Self::default() },
@@ -210,7 +219,10 @@ impl<'a> Subject<'a> {
     fn set_volume(&mut self, text: &'a str) {
         const UID_LENGTHS: [usize; 2] = [36, 32];
         let Some((plugin, rest)) = text.strip_prefix("kubernetes.io/").and_then(|it| split_at_first(it, b'/')) else {
-            return fill(&mut self.volume, text);
+            let inline = |driver: &&'static str| Some((*driver, text.strip_prefix(driver)?.strip_prefix('-')?));
+            let (driver, name) = MIGRATED_DRIVERS.iter().find_map(inline).unwrap_or(("", text));
+            fill(&mut self.driver, driver);
+            return fill(&mut self.volume, name);
         };
         let mut splits = UID_LENGTHS.iter().filter_map(|&length| rest.split_at_checked(length));
         if let Some((uid, name)) = splits.find(|(uid, name)| is_uid(uid) && name.starts_with('-')) {
@@ -250,7 +262,10 @@ impl<'a> Subject<'a> {
     /// Fills what is still unknown from names anywhere in the text.
     pub(super) fn read_mentions(&mut self, text: &'a str) {
         type Reader = for<'a> fn(&mut Subject<'a>, &'a str);
-        const FORMS: [(&str, Reader); 13] = [
+        const FORMS: [(&str, Reader); 16] = [
+            (r#"subPath(?: directory)? for volumeMount "([a-z0-9-]+)""#, |it, name| it.set_volume(name)),
+            (r"^[Cc]reate Claim ([a-z0-9.-]+) for Pod ", |it, name| it.set_claim(name)),
+            (r"^[Cc]reate Claim [^ ]+ for Pod ([a-z0-9.-]+) ", |it, name| it.set_pod(name)),
             (r"unmounted volumes=\[([^\]]*)\]", |it, names| it.waiting_for = names),
             (r#"(?:for pod |syncing pod [0-9a-f-]+ \()"([^"_ ]+_[^" ]+)""#, |it, name| it.set_pod(name)),
             (r#"(?:syncing pod |rphaned pod "|/pods/)([0-9a-f-]{32,36})"#, |it, name| it.set_pod(name)),

@@ -27,6 +27,7 @@ words! {
         Detach = "detach",
         Resize = "resize",
         Delete = "delete",
+        Modify = "modify",
     }
 }
 
@@ -88,18 +89,38 @@ words! {
 /// A point in a pod's life that is no volume operation but tells about them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Milestone {
+    /// The scheduler found no node, for reasons that have nothing to do with storage.
+    Refused,
     Scheduled,
-    /// The kubelet went on to the sandbox, an image or a container, which it does only with all volumes mounted.
+    /// The node's network plugin is not ready, so the kubelet does not even wait for the volumes.
+    NoNetwork,
+    /// The kubelet went on to a device, the sandbox or an image, which it does only with all volumes mounted.
     PastVolumes,
+    /// As [`Self::PastVolumes`], and that step is under way or failing.
+    HeldAfterVolumes,
+    /// As [`Self::PastVolumes`], and a container has its subPaths too.
+    ContainerMade,
 }
 
 impl Milestone {
     pub(super) fn of(reason: &str, text: &str) -> Option<Self> {
         match reason {
             "Scheduled" => Some(Self::Scheduled),
-            "Pulling" | "Pulled" | "Created" | "Started" | "FailedCreatePodSandBox" => Some(Self::PastVolumes),
+            "NetworkNotReady" => Some(Self::NoNetwork),
+            "FailedPrepareDynamicResources" | "FailedCreatePodSandBox" | "Pulling" => Some(Self::HeldAfterVolumes),
+            "Pulled" => Some(Self::PastVolumes),
+            "Created" | "Started" => Some(Self::ContainerMade),
             _ => text.starts_with("All volumes are attached and mounted").then_some(Self::PastVolumes),
         }
+    }
+
+    pub(crate) fn is_past_volumes(self) -> bool {
+        matches!(self, Self::PastVolumes | Self::HeldAfterVolumes | Self::ContainerMade)
+    }
+
+    /// Whether its message says what else the pod waits for.
+    pub(crate) fn is_other_wait(self) -> bool {
+        matches!(self, Self::Refused | Self::NoNetwork | Self::HeldAfterVolumes)
     }
 }
 

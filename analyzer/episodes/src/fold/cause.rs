@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::handover;
 use super::placing::Placed;
-use super::timeline::{End, ROUNDING, Run};
+use super::timeline::{End, Run};
 use crate::classify::{MULTI_ATTACH, Outcome};
 use crate::identity::index::ObjectIndex;
-use crate::time::MINUTE;
+use crate::time::{MINUTE, ROUNDING};
 
 /// Retries come at most five minutes apart, so an error that still held would have been repeated within this long.
 const REPEATS_WITHIN: i64 = 8 * MINUTE;

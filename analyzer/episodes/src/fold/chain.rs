@@ -1,16 +1,20 @@
 //! Links each episode to the one that blocks it, and gives it the cause at the root of that chain.
 //!
 //! ```text
-//! unmount ─ detach ─ (wait for the holder) attach ─ mount        provision or bind ─ schedule
+//! unmount ─ detach ─ (wait for the holder) attach ─ mount        provision, bind or a claim's deletion ─ schedule
 //! ```
 
 use foldhash::HashMap;
 
 use super::timeline::Run;
 use crate::classify::Depth;
-use crate::classify::Operation::{Attach, Bind, Detach, Mount, Provision, Schedule, Unmount};
+use crate::classify::Operation::{Attach, Bind, Delete, Detach, Mount, Provision, Schedule, Unmount};
 use crate::identity::index::ObjectIndex;
 use crate::rows::Episode;
+
+fn is_of_claim(run: &Run) -> bool {
+    matches!(run.key.operation, Provision | Bind) || (run.key.operation == Delete && run.key.volume.is_empty())
+}
 
 /// `episodes` are those of `runs`.
 pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]) {
@@ -21,7 +25,7 @@ pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]
     let mut by_subject: HashMap<_, Vec<_>> = HashMap::default();
     for &index in &troubled {
         let (operation, episode) = (runs[index].key.operation, &episodes[index]);
-        let subject = if matches!(operation, Provision | Bind) { &episode.claim } else { &episode.volume };
+        let subject = if is_of_claim(&runs[index]) { &episode.claim } else { &episode.volume };
         by_subject.entry((operation, subject.as_str())).or_default().push(index);
     }
     let blocker_of = |index: usize| {
@@ -31,15 +35,21 @@ pub(super) fn link(runs: &[Run], objects: &ObjectIndex, episodes: &mut [Episode]
         let awaited = match run.key.operation {
             Attach if run.wait.is_some() => vec![(Detach, volume)],
             Detach => vec![(Unmount, volume)],
-            Mount => vec![(Attach, volume)],
-            Schedule => pod?.volumes().iter().flat_map(|it| [(Provision, it.claim), (Bind, it.claim)]).collect(),
+            // A pod that names its node itself goes there with or without a volume.
+            Mount => vec![(Attach, volume), (Provision, &episode.claim), (Bind, &episode.claim)],
+            Schedule => pod?
+                .volumes()
+                .iter()
+                .flat_map(|it| [Provision, Bind, Delete].map(|operation| (operation, it.claim)))
+                .collect(),
             _ => return None,
         };
         let blocks = |&other: &usize| {
             let (earlier, theirs) = (&runs[other], &episodes[other]);
             let is_needed = match run.key.operation {
                 Attach => earlier.attachment.is_some() && earlier.attachment == run.wait.and_then(|wait| wait.holder),
-                Schedule => pod.is_some_and(|pod| pod.namespace == theirs.namespace),
+                _ if is_of_claim(earlier) => episode.namespace == theirs.namespace,
+                Schedule => false,
                 _ => theirs.node == episode.node && theirs.state != "unknown",
             };
             let waited = run.time_in_question(episode);

@@ -3,30 +3,34 @@
 use anyhow::Result;
 use compact_str::CompactStringExt;
 use foldhash::{HashMap, HashSet, HashSetExt};
+use mountwatch_proto::view::Attachment;
 
+use super::false_alarms::awaits_detach;
 use super::placing::Placed;
-use super::timeline::{End, QUIET_AFTER, Run, STUCK_AFTER};
+use super::runs::claim_of;
+use super::timeline::{End, QUIET_AFTER, REFUSAL_QUIET_AFTER, Run, STUCK_AFTER};
 use super::{Folded, cause};
 use crate::classify::{DRIVER_UNAVAILABLE, Depth, MULTI_ATTACH, Operation, Outcome, evidence};
 use crate::hash::{inline_id, repeat_id};
 use crate::identity::fact::{Source, Wordings};
 use crate::identity::hosts::short_name;
 use crate::identity::index::{ObjectIndex, driver_of};
-use crate::identity::objects::When;
-use crate::identity::pods::PodLife;
+use crate::identity::objects::{Life, When};
+use crate::identity::pod_life::PodLife;
 use crate::rows::{Episode, Name};
 use crate::time::{HOUR, MINUTE};
 
-/// How long a failing operation can go unreported. The scheduler updates its events every thirty minutes, and a wait
-/// for a holder has one event, which lasts an hour.
+/// How long a failing operation can go unreported. A wait for a holder has one event, which lasts an hour.
 fn quiet_after(run: &Run, last_seen: i64, objects: &ObjectIndex) -> i64 {
     let has_started = |pod: &PodLife| pod.ready.is_some_and(|ready| ready.latest() < run.start);
     match run.key.operation {
         _ if run.wait.is_some() => HOUR,
-        Operation::Schedule => 35 * MINUTE,
+        Operation::Schedule => REFUSAL_QUIET_AFTER,
+        // A StatefulSet, whose claim was refused and so has no UID, backs off for up to 1,000 seconds.
+        Operation::Provision if !run.pods.is_empty() && run.key.claim[2].is_empty() => 20 * MINUTE,
         // A running pod's volumes are refreshed now and then, and nothing tells of a success. Backoff doubles, so a
         // failure that goes on is repeated within as long as it has lasted.
-        Operation::Mount if objects.pod(run.key.pod).is_some_and(has_started) => {
+        Operation::Mount if !run.is_of_container && objects.pod(run.key.pod).is_some_and(has_started) => {
             (2 * (last_seen - run.start)).clamp(MINUTE, QUIET_AFTER)
         }
         _ => QUIET_AFTER,
@@ -47,7 +51,7 @@ pub(super) fn write<'a>(
     folded.rows.episodes.reserve_exact(runs.len());
     for run in runs {
         let episode = folded.rows.episodes.push_mut(describe(run, placed, objects));
-        if !taken.insert(episode.id.clone()) {
+        if run.is_repeat || !taken.insert(episode.id.clone()) {
             episode.id = repeat_id(&episode.id, run.start).into();
         }
         diagnose(run, placed, objects, wordings, episode)?;
@@ -171,17 +175,20 @@ fn diagnose<'a>(
     wordings: &dyn Wordings,
     episode: &mut Episode,
 ) -> Result<()> {
-    if let Some(wait) = run.wait {
-        // Where the holder can be seen, so can the end of a handover. A paste is all that there will ever be.
-        let may_be_brief =
-            run.end.is_none() && wait.holder.is_some() && objects.context.watermark < run.start + STUCK_AFTER;
-        if wait.was_brief || may_be_brief {
-            return Ok(());
-        }
+    // Where the holder can be seen, so can the end of a handover. A paste is all that there will ever be.
+    let is_handover = run.wait.is_some_and(|wait| wait.holder.is_some());
+    let is_deleted_early = run.is_awaited && run.has_failed(placed) && run.failures(placed).all(awaits_detach);
+    let is_young = run.end.is_none() && objects.context.watermark < run.start + STUCK_AFTER;
+    if run.wait.is_some_and(|wait| wait.was_brief) || (is_young && (is_handover || is_deleted_early)) {
+        return Ok(());
     }
     let failures = cause::counted(run, placed);
     let mut tallies: HashMap<u64, u64> = HashMap::default();
-    failures.iter().for_each(|it| *tallies.entry(it.tally).or_default() += u64::from(it.occurrences));
+    for it in &failures {
+        let tally = tallies.entry(it.tally).or_default();
+        // A status shows that there was a failure, and not how many.
+        *tally = if it.provenance.source == Source::Status { 1 } else { *tally + u64::from(it.occurrences) };
+    }
     episode.failures = tallies.into_values().max().unwrap_or(0);
     let telling = cause::telling(run, &failures, placed, objects);
     if let Some((fact, diagnosis)) = telling.and_then(|it| Some((it.fact, it.classification.diagnosis?))) {
@@ -191,6 +198,8 @@ fn diagnose<'a>(
     } else if run.wait.is_some_and(|wait| wait.is_held) {
         // Kubernetes has reported it once, in an event that has expired or was dropped.
         infer(MULTI_ATTACH, String::new(), episode);
+    } else if let Some(cause) = run.shown_cause {
+        infer(cause, String::new(), episode);
     } else if let Some(wait) = unanswered(run, placed) {
         infer(DRIVER_UNAVAILABLE, wordings.message(wait.fact)?, episode);
     }
@@ -267,10 +276,43 @@ fn judge(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Epis
     }
 }
 
+/// The kind of the object whose absence ended the run, though it was never seen.
+fn missed(run: &Run, objects: &ObjectIndex) -> Option<&'static str> {
+    let (end, operation) = (run.end.filter(|_| !run.is_end_reported)?, run.key.operation);
+    let is_abandoned = matches!(end, End::Abandoned(_));
+    match operation {
+        Operation::Provision | Operation::Bind => (is_abandoned && claim_of(run, objects).is_none()).then_some("claim"),
+        Operation::Delete | Operation::Resize | Operation::Modify => {
+            objects.was_volume_missed(run.key.volume, run.last_failure).then_some("volume")
+        }
+        _ => (is_abandoned && run.pods.iter().any(|&pod| objects.pods.all[pod].was_missed)).then_some("pod"),
+    }
+}
+
+/// A node's name can return with a new machine, while its attachments survive.
+fn replacement(run: &Run, episode: &Episode, objects: &ObjectIndex) -> Option<String> {
+    let is_on_node = |life: &Life<Attachment>| life.state.node == episode.node && life.gone.is_none();
+    let is_waiting = run.key.operation == Operation::Mount && run.end.is_none() && run.is_awaited;
+    let (_, attachment) = objects.attachments_of(run.key.volume).rfind(|(_, life)| is_waiting && is_on_node(life))?;
+    objects
+        .context
+        .topology
+        .replaced_at(&episode.node, attachment.created, i64::MAX)
+        .filter(|_| !attachment.meta.uid.is_empty())?;
+    Some(format!(
+        "node {} is newer than VolumeAttachment {}, so the machine that now has that name may lack the disk",
+        episode.node, attachment.meta.name
+    ))
+}
+
 /// Facts from elsewhere in the input that bear on a failure.
 fn explain(run: &Run, placed: &[Placed], objects: &ObjectIndex, episode: &mut Episode) {
+    let mut notes = Vec::from_iter((!run.note.is_empty()).then(|| run.note.clone()));
+    notes.extend(missed(run, objects).map(|kind| format!("a later list of {kind}s lacks it, and is taken as whole")));
+    notes.extend(replacement(run, episode, objects));
+    episode.note = notes.join("; ");
     let Some(cause) = episode.cause() else { return };
-    let (mut notes, until) = (Vec::new(), run.lingers_until(placed));
+    let until = run.lingers_until(placed);
     let zone = &episode.traits().zone;
     if !zone.is_empty() && !episode.volume_zone.is_empty() && !episode.volume_zone.split(',').any(|it| it == zone) {
         notes.push(format!("the volume is in {}, the node in {zone}", episode.volume_zone));

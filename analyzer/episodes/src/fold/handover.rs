@@ -10,13 +10,13 @@ use foldhash::HashMap;
 
 use super::placing::Placed;
 use super::runs::{Material, ending};
-use super::timeline::{End, Key, ROUNDING, Run, STUCK_AFTER};
+use super::timeline::{End, Key, Run, STUCK_AFTER};
 use crate::classify::{Depth, MULTI_ATTACH, Outcome, Role};
 use crate::identity::health::Health;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::When;
-use crate::identity::pods::PodLife;
-use crate::time::{LINGER, MINUTE};
+use crate::identity::pod_life::PodLife;
+use crate::time::{LINGER, MINUTE, ROUNDING};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Wait {
@@ -225,7 +225,7 @@ pub(super) fn hand_on<'a>(waits: Vec<Run<'a>>, attaches: &mut Vec<Run<'a>>) {
 
 /// Each attachment that has a detach, with its start. Kubernetes may hold back for minutes or for ever before it
 /// asks for one, so a detach also begins once no pod on the node wants the volume, and either another pod waits
-/// for it or the node is gone.
+/// for it or the node is lost.
 pub(super) fn detach_starts<'r>(waits: impl Iterator<Item = &'r Run<'r>>, objects: &ObjectIndex) -> Vec<(usize, i64)> {
     let mut wanted_since: HashMap<usize, i64> = HashMap::default();
     let did_without = |run: &Run, holder: usize| {
@@ -247,7 +247,15 @@ pub(super) fn detach_starts<'r>(waits: impl Iterator<Item = &'r Run<'r>>, object
         let wanted = wanted.and_then(|&since| after_users(since, |pod| pod.gone.or(pod.removed)));
         let health = objects.context.topology.health_at(life.state.node, life.created, until);
         let stranded = health.filter(|it| it.1 >= Health::Absent).and_then(|it| after_users(it.0, |pod| pod.removed));
-        let overdue = wanted.into_iter().chain(stranded).filter(|&time| time < until);
+        // A pod on a node that does not answer terminates until someone vouches that the node is off.
+        let given_up = objects.users_of(index).next().and_then(|_| after_users(life.created, |pod| pod.gone));
+        let lost_at =
+            |time| objects.context.topology.health_at(life.state.node, life.created, time).filter(|it| it.1.is_lost());
+        let terminating = given_up.and_then(|time| Some(lost_at(time).or_else(|| lost_at(until))?.0.max(time)));
+        let is_held_by_pod =
+            |time: &i64| objects.users_of(index).any(|pod| pod.removed.is_none_or(|it| it.latest() > *time));
+        let overdue =
+            wanted.into_iter().chain(stranded).chain(terminating.filter(is_held_by_pod)).filter(|&time| time < until);
         overdue.chain(life.deleting).min()
     };
     (0..objects.attachments.len()).filter_map(|index| Some((index, start_of(index)?))).collect()

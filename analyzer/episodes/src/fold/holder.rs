@@ -11,7 +11,7 @@ use crate::identity::health::Health::{self, *};
 use crate::identity::health::UNDATED;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
-use crate::identity::pods::PodLife;
+use crate::identity::pod_life::PodLife;
 use crate::identity::topology::node_key;
 use crate::rows::Episode;
 use crate::time::{self, LINGER, MINUTE};
@@ -78,7 +78,11 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
                 let health = objects.context.topology.health_at(&episode.node, run.start, time);
                 if let Some(health) = health.filter(|it| ![Alive, Absent].contains(&it.1)) {
                     let note = format!("{} {}", episode.node, describe(health));
+                    let is_stranded =
+                        run.key.operation == Operation::Unmount && matches!(health.1, NotReady | Unreachable);
+                    let step = is_stranded.then(|| step_for_silent(&pasteable(&episode.node, "<node>")));
                     episodes[index].add_note(&note);
+                    episodes[index].next_step = step.unwrap_or_default();
                 }
             }
             continue;
@@ -182,10 +186,23 @@ fn describe((since, health): (i64, Health)) -> String {
         Unreachable if since == UNDATED => "is unreachable".to_owned(),
         NotReady => format!("has not been ready since {}", clock(since)),
         Unreachable => format!("has been unreachable since {}", clock(since)),
+        Replaced => format!("is a new node of that name since {}", clock(since)),
+        Tainted => "is ready, and yet has the out-of-service taint".to_owned(),
         OutOfService => "is tainted as out of service".to_owned(),
         Absent => "is not among the input's nodes, and may have been deleted".to_owned(),
         Deleted => "has been deleted".to_owned(),
     }
+}
+
+fn pasteable(name: &str, placeholder: &str) -> String {
+    if is_pasteable(name) { name } else { placeholder }.to_owned()
+}
+
+fn step_for_silent(node: &str) -> String {
+    format!(
+        "{node} may still be writing. Bring it back, or switch it off and only then run \
+         kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute, which frees its volumes at once."
+    )
 }
 
 impl<'c, 'a> Holder<'c, 'a> {
@@ -194,6 +211,14 @@ impl<'c, 'a> Holder<'c, 'a> {
         let health = objects.context.topology.health_at(life.state.node, life.created, time);
         let left = |when: Option<When>| when.map_or(i64::MAX, When::latest);
         let pod = objects.users_of(attachment).max_by_key(|pod| (left(pod.removed), left(pod.gone), pod.name));
+        // A kubelet that registers anew goes on running its pods, and another machine cannot.
+        let is_running =
+            pod.is_some_and(|pod| pod.ready.is_some() && pod.gone.is_none() && pod.open_restart().is_none());
+        let replaced = objects.context.topology.replaced_at(life.state.node, life.created, time);
+        let health = match (health, replaced.filter(|_| !is_running && !life.meta.uid.is_empty())) {
+            (Some((_, Alive)), Some(since)) => Some((since, Replaced)),
+            _ => health,
+        };
         Self { node: life.state.node, health, attachment: Some(life), pod, failure: None }
     }
 
@@ -238,7 +263,12 @@ impl<'c, 'a> Holder<'c, 'a> {
     fn forcing(&self) -> Option<String> {
         let (since, health) = self.health.filter(|it| it.1 != Absent && self.detaching_since().is_none())?;
         let when = match (health, self.pod.and_then(|pod| pod.removed)) {
-            (Alive, _) => return Some("Kubernetes forces no detach from a node that is ready".to_owned()),
+            (Tainted, _) => {
+                return Some(
+                    "once its pod is gone, Kubernetes detaches the volume without waiting for an unmount".to_owned(),
+                );
+            }
+            (Alive | Replaced, _) => return Some("Kubernetes forces no detach from a node that is ready".to_owned()),
             (OutOfService, _) => return Some("Kubernetes forces the detach at once".to_owned()),
             (_, Some(When::At(removed))) => format!("at {}", clock(since.max(removed + FORCED_AFTER))),
             (_, Some(When::By(removed))) => format!("by {}", clock(since.max(removed + FORCED_AFTER))),
@@ -249,13 +279,13 @@ impl<'c, 'a> Holder<'c, 'a> {
 
     fn next_step(&self, episode: &Episode) -> Option<String> {
         let (driver, volume) = (&episode.driver, &episode.volume);
-        let or = |name: &'_ str, placeholder: &str| if is_pasteable(name) { name } else { placeholder }.to_owned();
-        let (node, driver, volume) = (or(self.node, "<node>"), or(driver, "the driver"), or(volume, "<volume>"));
+        let (node, driver, volume) =
+            (pasteable(self.node, "<node>"), pasteable(driver, "the driver"), pasteable(volume, "<volume>"));
         let pod = self.remaining_pod().map(|it| {
             let [name, namespace] = if is_foreign(it.namespace, episode) { [""; 2] } else { [it.name, it.namespace] };
-            (format!("pod {} -n {}", or(name, "<pod>"), or(namespace, "<namespace>")), it.gone)
+            (format!("pod {} -n {}", pasteable(name, "<pod>"), pasteable(namespace, "<namespace>")), it.gone)
         });
-        let attachment = or(self.attachment.map_or("", |life| life.meta.name), "<name>");
+        let attachment = pasteable(self.attachment.map_or("", |life| life.meta.name), "<name>");
         let step = match (self.health.map(|it| it.1), pod) {
             _ if self.failure.is_some_and(|it| it.operation == "detach") => format!(
                 "Mend what the detach fails with; the attach then follows by itself. Read the controller logs of {driver}. \
@@ -277,9 +307,14 @@ impl<'c, 'a> Holder<'c, 'a> {
                 "Wait: Kubernetes removes the pod and detaches. If it does not, read the controller manager's log. \
                  Keep {node} switched off until the volume has moved."
             ),
-            (Some(NotReady | Unreachable), _) => format!(
-                "{node} may still be writing. Bring it back, or switch it off and only then run \
-                 kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute, which frees its volumes at once."
+            (Some(NotReady | Unreachable), _) => step_for_silent(&node),
+            (Some(Tainted), _) => format!(
+                "{node} is up and may be writing, so a forced detach can corrupt the volume. Switch it off, or run \
+                 kubectl taint node {node} node.kubernetes.io/out-of-service- and let its pod stop in the ordinary way."
+            ),
+            (Some(Replaced), _) => format!(
+                "The volume was attached to an earlier node named {node}. Check in the cloud that its machine is gone, and that the \
+                 new one lacks the disk. Then it is safe to run kubectl delete volumeattachment {attachment}."
             ),
             (_, Some((pod, None))) => format!(
                 "Two pods on two nodes want one ReadWriteOnce volume. Stop one in the ordinary way (kubectl delete {pod}), \

@@ -1,22 +1,27 @@
 //! Folds one group of facts into rows.
 //!
-//! Its messages are tied to objects and counted ([`placing`]) and cut into runs ([`runs`]), and each run becomes an
-//! episode ([`episode`]). Last, episodes are linked to what blocks them ([`chain`], [`holder`]).
+//! Its messages are tied to objects and counted ([`placing`]) and cut into runs ([`runs`]). Objects add the runs that no
+//! message shows ([`mounts`], [`claims`], [`pod_status`]), and each run becomes an episode ([`episode`]). Last, episodes are
+//! linked to what blocks them ([`chain`], [`holder`]), and to who waits now ([`waits`]).
 
 mod carrying;
 mod cause;
 mod chain;
+mod claims;
 mod episode;
+mod false_alarms;
 mod finished;
 mod handover;
 mod holder;
 mod mounts;
 mod observation;
 mod placing;
+mod pod_status;
 mod runs;
 mod timeline;
 mod timeouts;
 mod volumes;
+mod waits;
 
 use anyhow::Result;
 
@@ -60,12 +65,17 @@ impl<'a> Fold<'a> {
         let placed = placing::place(facts, &objects);
         let mut runs = runs::cut(&placed, &objects);
         let wake_at = mounts::add_from_pods(&mut runs, &placed, &objects);
+        pod_status::add_restarts(&mut runs, &objects);
         timeouts::join(&mut runs, &placed, &objects);
+        claims::add_from_claims(&mut runs, &placed, &objects);
+        pod_status::add_scheduling(&mut runs, &objects);
+        pod_status::add_unexplained(&mut runs, &objects);
         let mut folded = Folded { wake_at, ..Folded::default() };
         folded.rows.volumes = volumes::rows(&objects);
         episode::write(&runs, &placed, &objects, wordings, spent_ids, &mut folded)?;
         chain::link(&runs, &objects, &mut folded.rows.episodes);
         holder::judge(&runs, &placed, &objects, &mut folded);
+        waits::write(&runs, &objects, wordings, &mut folded)?;
         Ok((Self { facts, wordings, objects, placed, runs }, folded))
     }
 

@@ -4,13 +4,14 @@ use foldhash::HashMap;
 use mountwatch_proto::view::PodVolume;
 
 use super::placing::Placed;
-use super::runs::{ending, is_awaited};
+use super::pod_status::waits_for_network;
+use super::runs::is_awaited;
 use super::timeline::{End, Key, QUIET_AFTER, Run};
 use crate::classify::Operation::{Attach, Mount};
 use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::When;
-use crate::identity::pods::PodLife;
+use crate::identity::pod_life::PodLife;
 use crate::time::MINUTE;
 
 /// The spam filter lets this many of a pod's events through before it throttles them.
@@ -28,7 +29,13 @@ pub(super) fn add_from_pods<'a>(
         run.pods.iter().for_each(|&pod| by_pod.entry(pod).or_default().push(index));
     }
     for (index, pod) in objects.pods.all.iter().enumerate().filter(|(_, pod)| pod.reports_sandbox) {
-        let own = by_pod.remove(&index).unwrap_or_default();
+        let mut own = by_pod.remove(&index).unwrap_or_default();
+        // Its first start is all that is judged here. A mount may fail just before the status shows a lost sandbox.
+        let restarted = pod.restarts.first().map_or(i64::MAX, |restart| restart.since - MINUTE);
+        let is_later = |run: &Run| run.start >= restarted && pod.ready.is_some_and(|it| it.latest() < run.start);
+        for at in own.extract_if(.., |&mut at| is_later(&runs[at])).collect::<Vec<_>>() {
+            runs[at].is_repeat = runs[at].key.operation == Mount;
+        }
         let (volumes, stumbled) = (storage_volumes(pod, objects), stumbled_until(&own, runs, placed));
         let over_at = stumbled
             .map(|time| time + QUIET_AFTER)
@@ -60,6 +67,14 @@ pub(super) fn add_from_pods<'a>(
         let is_vague = |&at: &usize| runs[at].has_failed(placed) && matches!(attached_by(&runs[at]), Some(When::By(_)));
         let start =
             start.map(|start| if own.iter().any(is_vague) { pod.ready.map_or(start, When::latest) } else { start });
+        // A status that lacks a sandbox since long after scheduling is that of another kubelet, or of a late one.
+        let admitted = pod.spec.and_then(|spec| spec.no_sandbox.as_ref()?.since_micros).filter(|_| pod.ready.is_none());
+        let admitted = admitted.filter(|&time| time > scheduled + MINUTE && pod.gone.is_none());
+        let start = start.map(|start| admitted.map_or(start, |time| start.max(time)));
+        // Until it has a network, the kubelet does not look at the volumes, and how long they took does not show.
+        let networked = pod.lacked_network().map(|(said, _)| said).filter(|&said| said < restarted);
+        let start = start.map(|start| networked.map_or(start, |said| start.max(said)));
+        let start = start.filter(|_| pod.ready.is_some() || !waits_for_network(pod, pod.start, objects));
         let mounts = own.iter().rev().filter(|&&at| runs[at].key.operation == Mount);
         let first_mounts: HashMap<_, _> = mounts.map(|&at| (runs[at].key.volume, at)).collect();
         for volume in volumes {
@@ -69,9 +84,14 @@ pub(super) fn add_from_pods<'a>(
             } else if let Some(start) = start.filter(|&start| !another_failed && was_still_there(pod, start)) {
                 let start = pod.ready.map_or(start, |ready| start.min(ready.latest()));
                 let key = Key { pod: Some(index), volume, ..Key::of(Mount) };
-                let mut run =
-                    Run { pods: vec![index], start_is_known: true, success_shows: true, ..Run::new(key, start) };
-                run.end = ending(&run, objects).map(|end| match end {
+                let is_timed = networked.is_none();
+                let mut run = Run {
+                    pods: vec![index],
+                    start_is_known: is_timed,
+                    success_shows: is_timed,
+                    ..Run::new(key, start)
+                };
+                run.end = pod.ready.map(End::Success).or(pod.gone.map(End::Abandoned)).map(|end| match end {
                     End::Success(when) if pod.is_ready_rough => End::Success(When::By(when.latest())),
                     end => end,
                 });
@@ -110,12 +130,14 @@ fn attached_by(run: &Run) -> Option<When> {
 }
 
 /// A pod's volumes, less those that the kubelet fills from the API or from its own disk.
-fn storage_volumes<'a>(pod: &PodLife<'a>, objects: &ObjectIndex<'a>) -> Vec<&'a str> {
+pub(super) fn storage_volumes<'a>(pod: &PodLife<'a>, objects: &ObjectIndex<'a>) -> Vec<&'a str> {
     let local = ["secret", "configMap", "projected", "downwardAPI", "emptyDir", "hostPath", "gitRepo", "image", ""];
     let entries = pod.volumes().iter().filter(|entry| !local.contains(&entry.source));
     let name_of = |entry: &PodVolume<'a>| match entry.claim {
         // A tenant can give an inline volume the name of another's PV.
-        "" => Some(entry.name).filter(|name| !objects.tenancy.is_foreign(name, pod.namespace, pod.start)),
+        "" if entry.handle.is_empty() => {
+            Some(entry.name).filter(|name| !objects.tenancy.is_foreign(name, pod.namespace, pod.start))
+        }
         _ => objects.volume_behind(pod, entry),
     };
     let mut volumes: Vec<_> = entries.filter_map(name_of).collect();

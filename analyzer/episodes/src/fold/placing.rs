@@ -110,7 +110,6 @@ impl Placed<'_> {
         hash_of((self.tally, self.pod, self.volume, self.claim, self.node, meaning))
     }
 
-    /// A printed age is cut short, so the message may be older than its time.
     pub(super) fn earliest(&self) -> i64 {
         self.time() - self.provenance.time_error
     }

@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use mountwatch_proto::view::Claim;
 
+use super::false_alarms::is_false_alarm;
 use super::handover;
 use super::placing::Placed;
 use super::timeline::{self, End, Key, Run};
 use crate::classify::Operation::*;
-use crate::classify::Role;
+use crate::classify::{CLAIM_UNBOUND, Milestone, Role};
 use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
-use crate::identity::pods::PodLife;
-use crate::time::{MINUTE, SECOND};
+use crate::identity::pod_life::PodLife;
+use crate::time::{MINUTE, ROUNDING, SECOND};
 
 /// What is known of one key.
 pub(super) struct Material<'a> {
@@ -103,7 +104,7 @@ fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], objects: &
 /// A pod that was refused for its claims, and is still not scheduled once they are bound, waits for something else.
 fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex) -> Option<End> {
     let pod = objects.pod(run.key.pod).filter(|_| run.key.operation == Schedule)?;
-    run.failures(placed).last().filter(|it| it.classification.cause() == Some("claim_unbound"))?;
+    run.failures(placed).last().filter(|it| it.classification.cause() == Some(CLAIM_UNBOUND))?;
     let bound = pod.volumes().iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
         let claim = objects.claims_named(pod.namespace, entry.claim).next_back()?;
         claim.first(|it| it.phase == "Bound").filter(|_| claim.state.phase == "Bound" && claim.given_up().is_none())
@@ -115,21 +116,9 @@ fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex)
 /// A claim that found no volume to bind to has one once it is provisioned.
 fn provisioned<'a>(run: &Run<'a>, placed: &[Placed<'a>], provisions: &HashMap<[&str; 3], Vec<i64>>) -> Option<End> {
     let last = run.failures(placed).last().filter(|_| run.key.operation == Bind && run.key.claim != [""; 3])?;
-    let meanwhile = last.earliest() - timeline::ROUNDING..=run.lingers_until(placed);
+    let meanwhile = last.earliest() - ROUNDING..=run.lingers_until(placed);
     let time = provisions.get(&run.key.claim)?.iter().find(|time| meanwhile.contains(time))?;
     Some(End::Success(When::By(*time)))
-}
-
-/// The kubelet forgets a pod's secrets and config maps as the pod ends, or as it restarts itself, and may then
-/// try to refresh their volumes once more.
-fn is_false_alarm(item: &Placed, objects: &ObjectIndex) -> bool {
-    let needs_no_mount = |pod: &PodLife| {
-        pod.gone.is_some_and(|gone| gone.latest() <= item.time() + MINUTE)
-            || pod.ready.is_some_and(|ready| ready.latest() < item.since())
-    };
-    item.operation == Mount
-        && item.classification.diagnosis.is_some_and(|it| it.is_unregistered)
-        && objects.pod(item.pod).is_some_and(needs_no_mount)
 }
 
 fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
@@ -157,7 +146,7 @@ fn key_of<'a>(item: &Placed<'a>) -> Key<'a> {
     Key { signature, claim: [item.provenance.author, "", ""], ..key }
 }
 
-fn claim_of<'c, 'a>(run: &Run, objects: &'c ObjectIndex<'a>) -> Option<&'c Life<'a, Claim<'a>>> {
+pub(super) fn claim_of<'c, 'a>(run: &Run, objects: &'c ObjectIndex<'a>) -> Option<&'c Life<'a, Claim<'a>>> {
     let [namespace, name, uid] = run.key.claim;
     objects.claims_named(namespace, name).rfind(|life| life.meta.uid == uid || life.meta.uid.is_empty())
 }
@@ -173,43 +162,63 @@ pub(super) fn ending(run: &Run, objects: &ObjectIndex) -> Option<End> {
             .max_by_key(|it| it.latest())
             .map(End::Abandoned)
     };
-    // A volume that fails under a running pod is not mended by the pod having started earlier.
-    let after_start = |when: &When| !matches!(when, When::At(time) if *time < run.start - 2 * SECOND);
-    let ready = || pods().filter_map(|pod| pod.ready).filter(after_start).min();
+    let ready = || pods().filter_map(|pod| pod.ready_after(run.start, run.last_failure)).min();
+    let volume_gone = || match objects.volume(run.key.volume) {
+        Some(life) => life.gone,
+        None => objects.was_volume_missed(run.key.volume, run.last_failure).then_some(When::By(run.last_failure)),
+    };
     match run.key.operation {
         Schedule => {
             let has_node = |pod: &PodLife| {
                 !pod.node.is_empty() || pod.last_on_node.max(pod.ready.map(When::latest)) >= Some(run.start)
             };
+            let refused_otherwise = |pod: &PodLife| {
+                let refusal =
+                    pod.signs_of(Milestone::Refused).find(|fact| fact.earliest() > run.last_failure + ROUNDING);
+                refusal.map(|fact| When::By(fact.time))
+            };
             pods()
-                .find_map(|pod| pod.scheduled.or(has_node(pod).then_some(When::By(run.start))))
+                .find_map(|pod| {
+                    refused_otherwise(pod).or(pod.scheduled).or(has_node(pod).then_some(When::By(run.start)))
+                })
                 .map(End::Success)
                 .or_else(all_gone)
         }
         Attach => ready().map(|when| End::Success(When::By(when.latest()))).or_else(all_gone),
+        Mount if run.is_of_container => {
+            pods().find_map(|pod| pod.container_made_after(run.last_failure)).map(End::Success).or_else(all_gone)
+        }
         Mount => ready().map(End::Success).or_else(all_gone),
         Provision | Bind => {
-            let claim = claim_of(run, objects)?;
+            let Some(claim) = claim_of(run, objects) else {
+                // With no UID, it may never have come to exist.
+                let [namespace, _, uid] = run.key.claim;
+                let listings = &objects.context.topology.listings;
+                let is_missed =
+                    !uid.is_empty() && listings.missed("PersistentVolumeClaim", namespace, run.last_failure);
+                return is_missed.then_some(End::Abandoned(When::By(run.last_failure)));
+            };
             claim
                 .first(|it| it.phase == "Bound")
                 .filter(|_| claim.state.phase != "Lost")
                 .map(End::Success)
                 .or(claim.given_up().map(End::Abandoned))
         }
-        Delete => objects.volume(run.key.volume)?.gone.map(End::Success),
-        Resize => objects.volume(run.key.volume)?.gone.map(End::Abandoned),
+        Delete => volume_gone().map(End::Success),
+        Resize | Modify => volume_gone().map(End::Abandoned),
         Unmount | Detach => None,
     }
 }
 
 pub(super) fn is_awaited(run: &Run, objects: &ObjectIndex) -> bool {
     match run.key.operation {
+        Mount if run.is_of_container => run.pods.iter().any(|&pod| objects.pods.all[pod].is_held_by_subpath()),
         Schedule | Attach | Mount => run.pods.iter().any(|&pod| objects.pods.all[pod].is_known_to_wait()),
         Provision | Bind => claim_of(run, objects).is_some_and(|claim| claim.state.phase == "Pending"),
         Delete => {
             objects.volume(run.key.volume).is_some_and(|volume| ["Failed", "Released"].contains(&volume.state.phase))
         }
-        Unmount | Detach | Resize => false,
+        Unmount | Detach | Resize | Modify => false,
     }
 }
 
@@ -232,7 +241,10 @@ fn with_attachments<'a>(material: &mut Material<'a>, placed: &[Placed], objects:
         false
     });
     // A try may fail before the attachment is created or deleted, and the next ones go on in it.
-    for earlier in timeline::cut(key, outside, placed, |run| ending(run, objects)) {
+    let restarts_between = |from: i64, until| {
+        objects.pod(key.pod).and_then(|pod| pod.restart_by(until)).is_some_and(|restart| restart.since >= from)
+    };
+    for earlier in timeline::cut(key, outside, placed, |run| ending(run, objects), restarts_between) {
         let next = starts.partition_point(|&start| start < earlier.start);
         match runs
             .get_mut(next)

@@ -8,10 +8,8 @@ use crate::classify::{Operation, Outcome};
 use crate::identity::names::comparable;
 use crate::identity::objects::When;
 use crate::rows::Episode;
-use crate::time::{LINGER, MINUTE, SECOND};
+use crate::time::{LINGER, MINUTE, ROUNDING};
 
-/// Events hold whole seconds, so a failure may seem to come just after the success that followed it.
-pub(super) const ROUNDING: i64 = 2 * SECOND;
 /// Sources report one success within this long of each other.
 const ECHO: i64 = 2 * MINUTE;
 
@@ -20,6 +18,9 @@ pub(super) const STUCK_AFTER: i64 = 5 * MINUTE;
 
 /// The event spam filter lets a failure through every five minutes, so one that goes on is heard of within this long.
 pub(super) const QUIET_AFTER: i64 = 15 * MINUTE;
+
+/// The scheduler updates its events every thirty minutes.
+pub(super) const REFUSAL_QUIET_AFTER: i64 = 35 * MINUTE;
 
 /// What the tries of an episode have in common. Fields that do not apply to the operation are empty.
 #[derive(Clone, Copy, Debug)]
@@ -67,6 +68,10 @@ pub(super) struct Run<'a> {
     pub(super) start: i64,
     /// The start is that of the first try, not merely of the first message.
     pub(super) start_is_known: bool,
+    /// The earliest that its last failure can have been, or its start if that is later.
+    pub(super) last_failure: i64,
+    /// That failure was of a subPath.
+    pub(super) is_of_container: bool,
     pub(super) end: Option<End>,
     /// A message gave the end, so even a rough one is not too early.
     pub(super) is_end_reported: bool,
@@ -84,6 +89,12 @@ pub(super) struct Run<'a> {
     pub(super) is_awaited: bool,
     /// Had it succeeded, that would show.
     pub(super) success_shows: bool,
+    /// Its key has had an earlier run, though perhaps one that no message shows.
+    pub(super) is_repeat: bool,
+    /// The cause that objects show, for when no message names one.
+    pub(super) shown_cause: Option<&'static str>,
+    /// What else objects show.
+    pub(super) note: String,
 }
 
 impl<'a> Run<'a> {
@@ -94,6 +105,8 @@ impl<'a> Run<'a> {
             pods: Vec::new(),
             start,
             start_is_known: false,
+            last_failure: start,
+            is_of_container: false,
             end: None,
             is_end_reported: false,
             is_past_failures: false,
@@ -103,7 +116,20 @@ impl<'a> Run<'a> {
             attachment: None,
             is_awaited: false,
             success_shows: false,
+            is_repeat: false,
+            shown_cause: None,
+            note: String::new(),
         }
+    }
+
+    /// One that an object alone shows to be wanted.
+    pub(super) fn awaited(key: Key<'a>, start: i64) -> Self {
+        Self { pods: key.pod.into_iter().collect(), is_awaited: true, ..Self::new(key, start) }
+    }
+
+    /// Whether it is still open, or lasted this long. The routine needs no episode once it is over.
+    pub(super) fn is_open_or_lasted(&self, span: i64) -> bool {
+        self.ends_by().saturating_sub(self.start) >= span
     }
 
     pub(super) fn add(&mut self, index: usize, item: &Placed) {
@@ -111,6 +137,10 @@ impl<'a> Run<'a> {
         // A symptom's series may have begun while the pod waited for something else.
         if !item.is_timeout() {
             self.start = self.start.min(item.since());
+        }
+        if item.has_cause() {
+            self.last_failure = self.last_failure.max(item.earliest());
+            self.is_of_container = item.classification.is_of_container();
         }
         self.start_is_known |= item.outcome() == Outcome::Progress && item.starts_episode();
         if item.ends_episode() && !matches!(self.end, Some(End::Success(When::At(_)))) {
@@ -168,6 +198,7 @@ pub(super) fn cut<'a>(
     members: &[usize],
     placed: &[Placed],
     ending: impl Fn(&Run) -> Option<End>,
+    restarts_between: impl Fn(i64, i64) -> bool,
 ) -> Vec<Run<'a>> {
     let mut runs: Vec<Run> = Vec::new();
     let mut early = Vec::new();
@@ -176,7 +207,10 @@ pub(super) fn cut<'a>(
         let slack = ROUNDING + item.provenance.time_error;
         // An object shows only that the run is over by some time; it cannot tell a later one apart.
         let is_timed = |end: &End| {
-            matches!(end, End::Success(When::At(_))) || key.pod.is_none() && matches!(end, End::Abandoned(When::At(_)))
+            let has_restarted = matches!(end, End::Success(_)) && restarts_between(end.when().latest(), item.time());
+            has_restarted
+                || matches!(end, End::Success(When::At(_)))
+                || key.pod.is_none() && matches!(end, End::Abandoned(When::At(_)))
         };
         let end = runs.last().and_then(|run| run.end.or_else(|| ending(run).filter(is_timed)));
         let is_long_over = key.pod.is_none() && end.is_some_and(|end| end.when().latest() + LINGER < item.earliest());

@@ -4,11 +4,11 @@ use foldhash::{HashMap, HashSet};
 
 use super::placing::Placed;
 use super::runs::{ending, is_awaited};
-use super::timeline::{End, Key, ROUNDING, Run};
+use super::timeline::{End, Key, Run};
 use crate::classify::Operation;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::When;
-use crate::time::MINUTE;
+use crate::time::{MINUTE, ROUNDING};
 
 /// The kubelet waits this long for a pod's volumes, and a little more.
 const KUBELET_WAITS: i64 = 2 * MINUTE;
@@ -79,8 +79,12 @@ pub(super) fn join<'a>(runs: &mut Vec<Run<'a>>, placed: &[Placed<'a>], objects: 
             runs[at].add(index, item);
             continue;
         }
-        let waited_for =
-            |at: &&usize| runs[**at].ends_by() >= item.earliest() || runs[**at].key.operation == Operation::Mount;
+        let restarted =
+            objects.pod(item.pod).and_then(|pod| pod.restart_by(item.time())).map_or(i64::MIN, |it| it.since);
+        let waited_for = |at: &&usize| {
+            let run = &runs[**at];
+            run.ends_by() >= item.earliest() || (run.key.operation == Operation::Mount && run.ends_by() > restarted)
+        };
         let mut first_runs: HashMap<_, _> =
             own.iter().rev().filter(waited_for).map(|&at| (runs[at].key.volume, at)).collect();
         for volume in volumes {

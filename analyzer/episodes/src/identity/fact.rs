@@ -46,11 +46,13 @@ pub(crate) enum Source {
     Event,
     Log,
     Attachment,
+    /// That of a pod or claim.
+    Status,
 }
 
 impl Source {
     pub(crate) fn named(word: &str) -> Option<Self> {
-        [Self::Event, Self::Log, Self::Attachment].into_iter().find(|source| source.word() == word)
+        [Self::Event, Self::Log, Self::Attachment, Self::Status].into_iter().find(|source| source.word() == word)
     }
 
     pub(crate) fn word(self) -> &'static str {
@@ -58,6 +60,7 @@ impl Source {
             Self::Event => "event",
             Self::Log => "log",
             Self::Attachment => "attachment",
+            Self::Status => "status",
         }
     }
 }
@@ -97,6 +100,11 @@ impl<'a> Fact<'a> {
     /// The earliest occurrence that it counts.
     pub(crate) fn first_time(&self) -> i64 {
         self.message().and_then(|(_, it)| it.first_time).map_or(self.time, |first| first.min(self.time))
+    }
+
+    /// A printed age is cut short, so the message may be older than its time.
+    pub(crate) fn earliest(&self) -> i64 {
+        self.time - self.message().map_or(0, |(_, it)| it.time_error)
     }
 
     /// Among facts of one time, a total order in which the best-informed copy of each comes first.

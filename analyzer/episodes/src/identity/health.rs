@@ -9,6 +9,10 @@ use crate::time;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Health {
     Alive,
+    /// Alive, under a name that another machine had at the time in question.
+    Replaced,
+    /// Alive, and tainted as out of service all the same.
+    Tainted,
     NotReady,
     Unreachable,
     OutOfService,
@@ -22,8 +26,8 @@ impl Health {
         let has_taint =
             |name: &str| node.taints.iter().any(|key| key.strip_prefix("node.kubernetes.io/") == Some(name));
         Some(match node.ready.as_str() {
-            // Kubernetes acts on this taint only while the node is not ready.
-            ready if ready != "True" && has_taint("out-of-service") => Self::OutOfService,
+            "True" if has_taint("out-of-service") => Self::Tainted,
+            _ if has_taint("out-of-service") => Self::OutOfService,
             "True" => Self::Alive,
             ready if ready == "Unknown" || has_taint("unreachable") => Self::Unreachable,
             "False" => Self::NotReady,
@@ -32,7 +36,20 @@ impl Health {
     }
 
     pub(crate) fn word(self) -> &'static str {
-        ["alive", "not_ready", "unreachable", "out_of_service", "absent", "deleted"][self as usize]
+        match self {
+            Self::Alive => "alive",
+            Self::Replaced => "replaced",
+            Self::NotReady => "not_ready",
+            Self::Unreachable => "unreachable",
+            Self::Tainted | Self::OutOfService => "out_of_service",
+            Self::Absent => "absent",
+            Self::Deleted => "deleted",
+        }
+    }
+
+    /// Whether its kubelet cannot be counted on to stop a pod.
+    pub(crate) fn is_lost(self) -> bool {
+        self >= Self::NotReady
     }
 }
 
@@ -48,7 +65,8 @@ impl HealthHistory {
         let Some(health) = Health::of(node) else { return };
         // A taint has no time of its own.
         let began = node.ready_since_micros.filter(|&it| time::is_plausible(it));
-        let since = if health == Health::OutOfService { seen } else { began.unwrap_or(UNDATED) };
+        let since =
+            if matches!(health, Health::Tainted | Health::OutOfService) { seen } else { began.unwrap_or(UNDATED) };
         self.0.add((resource_version, health), since);
     }
 

@@ -1,6 +1,7 @@
 //! The objects of a group, and the aliases between a pod's volume name, claim, PV and handle.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
@@ -11,7 +12,8 @@ use super::fact::Fact;
 use super::hosts::Hosts;
 use super::names::{Kind, comparable, short_handle};
 use super::objects::{Life, lives, prefer_identified};
-use super::pods::{PodLife, Pods};
+use super::pod_life::PodLife;
+use super::pods::Pods;
 use super::tenancy::{Tenancy, has_been_bound};
 use crate::classify::{Operation, Subject};
 use crate::time::LINGER;
@@ -34,6 +36,8 @@ pub(crate) struct ObjectIndex<'a> {
     attachments_by_name: HashMap<&'a str, Vec<usize>>,
     /// By pod, and by both the entry's name and its PersistentVolume's.
     entries: HashMap<(usize, &'a str), &'a PodVolume<'a>>,
+    /// By the claim's name, and worked out only when a claim is in trouble.
+    claim_users: OnceCell<HashMap<&'a str, Vec<usize>>>,
     /// The pods that use each volume on each node.
     pub(crate) users: BTreeMap<(&'a str, &'a str), Vec<usize>>,
 }
@@ -68,6 +72,7 @@ impl<'a> ObjectIndex<'a> {
             attachments_by_volume: HashMap::default(),
             attachments_by_name: HashMap::default(),
             entries: HashMap::default(),
+            claim_users: OnceCell::new(),
             users: BTreeMap::new(),
             volumes_by_claim: HashMap::default(),
             volumes_by_handle: HashMap::default(),
@@ -121,7 +126,7 @@ impl<'a> ObjectIndex<'a> {
     /// An attachment's volume and node, as keys name them.
     pub(crate) fn place_of(&self, attachment: usize) -> (&'a str, &'a str) {
         let Attachment { volume, node, .. } = self.attachments[attachment].state;
-        (self.resolve_volume(volume, "", None), node)
+        (self.resolve_volume(short_handle(volume), "", None), node)
     }
 
     /// Oldest first.
@@ -142,6 +147,20 @@ impl<'a> ObjectIndex<'a> {
         })
     }
 
+    /// The pods whose specs name a claim of its name, with their indexes.
+    pub(crate) fn users_of_claim(&self, claim: &Life<'a, Claim<'a>>) -> impl Iterator<Item = (usize, &PodLife<'a>)> {
+        let by_name = self.claim_users.get_or_init(|| {
+            let mut by_name: HashMap<_, Vec<_>> = HashMap::default();
+            for (index, pod) in self.pods.all.iter().enumerate() {
+                pod.volumes().iter().for_each(|entry| by_name.entry(entry.claim).or_default().push(index));
+            }
+            by_name
+        });
+        let (namespace, name) = (claim.meta.namespace, claim.meta.name);
+        let pods = by_name.get(name).into_iter().flatten().map(|&index| (index, &self.pods.all[index]));
+        pods.filter(move |(_, pod)| self.is_same_claim(name, pod.namespace, namespace))
+    }
+
     fn is_same_claim(&self, name: &str, one_namespace: &str, other: &str) -> bool {
         self.context.namesakes.agree(Kind::Claim, name, one_namespace, other)
     }
@@ -152,6 +171,13 @@ impl<'a> ObjectIndex<'a> {
 
     pub(crate) fn volume(&self, name: &str) -> Option<&Life<'a, Volume<'a>>> {
         self.volumes.get(name)
+    }
+
+    /// Whether a volume that was spoken of at this time has never been seen, and has since been missing from a listing.
+    pub(crate) fn was_volume_missed(&self, name: &str, time: i64) -> bool {
+        !name.is_empty()
+            && self.volume(name).is_none()
+            && self.context.topology.listings.missed("PersistentVolume", "", time)
     }
 
     /// The name comes back whenever the volume returns to the node.
@@ -190,6 +216,10 @@ impl<'a> ObjectIndex<'a> {
             return [""; 3];
         }
         if let Some(life) = self.claim_at(subject.namespace, subject.claim, time) {
+            // A StatefulSet that grows again asks for a claim of the same name.
+            if life.gone.is_some_and(|gone| gone.latest() + LINGER < time) {
+                return [life.meta.namespace, life.meta.name, ""];
+            }
             return [
                 if life.meta.namespace.is_empty() { subject.namespace } else { life.meta.namespace },
                 life.meta.name,
@@ -218,9 +248,12 @@ impl<'a> ObjectIndex<'a> {
         })
     }
 
-    /// The PV behind an entry of a pod's spec, if it has one and it is known.
-    pub(crate) fn volume_behind(&self, pod: &PodLife, entry: &PodVolume) -> Option<&'a str> {
+    /// The PV or the cloud disk behind an entry of a pod's spec, if it has one and it is known.
+    pub(crate) fn volume_behind(&self, pod: &PodLife, entry: &PodVolume<'a>) -> Option<&'a str> {
         let time = pod.needs_claims_at();
+        if let Some(handle) = comparable(short_handle(entry.handle)) {
+            return Some(handle).filter(|handle| !self.tenancy.is_foreign(handle, pod.namespace, time));
+        }
         let came_too_late = |claim: &Life<Claim>| pod.removed.is_some_and(|it| !claim.had_begun(it.latest() + LINGER));
         if self.claim_at(pod.namespace, entry.claim, time).is_some_and(came_too_late) {
             return None;

@@ -7,10 +7,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::time::MINUTE;
+
+/// A listing speaks of an object that was never seen if it comes this soon after the last word of it, which is a
+/// little longer than events last. Only the very first speaks of all earlier time, so that no other refolds the past.
+const MISSED_WITHIN: i64 = 80 * MINUTE;
+const MAY_BE_MISSED: [&str; 3] = ["Pod", "PersistentVolumeClaim", "PersistentVolume"];
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Listings {
     /// By kind, each with its time and its cluster's UID.
     by_kind: BTreeMap<String, BTreeSet<(i64, String)>>,
+    /// The times of files' lists, by kind and then by namespace, which is empty for all.
+    in_files: BTreeMap<String, BTreeMap<String, BTreeSet<i64>>>,
     by_uid: BTreeMap<String, Heard>,
     /// Those from this time on are dated in the future. Believed, they would end whatever begins before then.
     doubted_from: Option<i64>,
@@ -31,14 +40,38 @@ pub(crate) struct Clash<'a> {
 }
 
 impl Listings {
-    pub(crate) fn add(&mut self, kind: String, time: i64, uid: String) {
+    /// Returns the earliest time whose episodes it bears on.
+    pub(crate) fn add(&mut self, kind: String, time: i64, uid: String) -> i64 {
+        let is_first = self.first_after(&kind, i64::MIN).is_none_or(|first| time < first);
+        let bears_from = if MAY_BE_MISSED.contains(&kind.as_str()) { reach(time, is_first) } else { time };
         self.by_kind.entry(kind).or_default().insert((time, uid));
+        bears_from
     }
 
-    /// Returns the time of the first listing that no longer counts.
-    pub(crate) fn hear(&mut self, uid: &str, time: i64, due: i64) -> Option<i64> {
+    /// As [`Self::add`].
+    pub(crate) fn add_of_file(&mut self, kind: String, namespace: String, time: i64) -> i64 {
+        let times = self.in_files.entry(kind).or_default().entry(namespace).or_default();
+        let is_first = times.first().is_none_or(|&first| time < first);
+        times.insert(time);
+        reach(time, is_first)
+    }
+
+    /// Whether an object that has never been seen, and was last spoken of at this time, has since been missing.
+    pub(crate) fn missed(&self, kind: &str, namespace: &str, time: i64) -> bool {
+        let speaks = |next: Option<i64>, first| next.is_some_and(|listed| reach(listed, next == first) <= time);
+        let in_files = |namespace: &str| {
+            let times = self.in_files.get(kind).and_then(|it| it.get(namespace));
+            times.is_some_and(|times| speaks(times.range(time..).next().copied(), times.first().copied()))
+        };
+        speaks(self.first_after(kind, time - 1), self.first_after(kind, i64::MIN))
+            || in_files("")
+            || in_files(namespace)
+    }
+
+    /// Returns whether some listing no longer counts.
+    pub(crate) fn hear(&mut self, uid: &str, time: i64, due: i64) -> bool {
         if uid.is_empty() {
-            return None;
+            return false;
         }
         let before = self.by_uid.get(uid).copied();
         let old = before.unwrap_or(Heard { first: time, last: time, due });
@@ -46,15 +79,14 @@ impl Listings {
         self.by_uid.insert(uid.to_owned(), heard);
         let others = self.by_kind.values().flatten().filter(|(_, other)| !other.is_empty() && other != uid);
         let is_news = |time: &i64| heard.spans(*time) && !before.is_some_and(|it| it.spans(*time));
-        (self.by_uid.len() > 1).then(|| others.map(|(time, _)| *time).filter(is_news).min())?
+        self.by_uid.len() > 1 && others.map(|(time, _)| time).any(is_news)
     }
 
-    /// Doubts those after `limit`, and no others. Returns the time from which that changes anything.
-    pub(crate) fn doubt_after(&mut self, limit: i64) -> Option<i64> {
+    /// Doubts those after `limit`, and no others. Returns whether that changes anything.
+    pub(crate) fn doubt_after(&mut self, limit: i64) -> bool {
         let later = self.by_kind.values().filter_map(|listings| listings.range((limit + 1, String::new())..).next());
         let from = later.map(|(time, _)| *time).min();
-        let before = std::mem::replace(&mut self.doubted_from, from);
-        before.into_iter().chain(from).min().filter(|_| before != from)
+        std::mem::replace(&mut self.doubted_from, from) != from
     }
 
     pub(crate) fn first_after(&self, kind: &str, time: i64) -> Option<i64> {
@@ -72,6 +104,10 @@ impl Listings {
         let uids: Vec<_> = alive().filter(|(_, heard)| heard.last >= since).map(|(uid, _)| uid.as_str()).collect();
         (uids.len() > 1).then_some(Clash { uids, since })
     }
+}
+
+fn reach(listed: i64, is_first: bool) -> i64 {
+    if is_first { i64::MIN } else { listed - MISSED_WITHIN }
 }
 
 impl Heard {

@@ -1,9 +1,9 @@
 //! The message that an event, a log line or an object's status holds.
 
-use mountwatch_proto::view::{AttachmentError, Carried, Event, LogLine, Object, State};
+use mountwatch_proto::view::{AttachmentError, Carried, Condition, Event, LogLine, Object, Reference, State};
 
 use super::fact::{Provenance, Source};
-use crate::classify::{Arena, Classification, Classified, Operation, Outcome, Rules, Subject, author_of};
+use crate::classify::{Arena, Classification, Classified, Milestone, Operation, Outcome, Rules, Subject, author_of};
 use crate::hash::hash_of;
 use crate::time::{self, SECOND};
 
@@ -72,25 +72,61 @@ impl<'a> Message<'a> {
     }
 
     /// One for each error in the object's status.
-    pub(crate) fn of_status(
-        time: i64,
-        object: &'a Object,
-        rules: &Rules,
-        arena: &'a Arena,
-    ) -> impl Iterator<Item = Self> {
-        let errors = match &object.state {
-            Some(State::Attachment(it)) => {
-                Some([(it, Operation::Attach, &it.attach_error), (it, Operation::Detach, &it.detach_error)])
-            }
-            _ => None,
+    pub(crate) fn of_status(time: i64, object: &'a Object, rules: &Rules, arena: &'a Arena) -> Vec<Self> {
+        let of_condition = |kind, reason, time, condition: &Condition<'a>| {
+            let Object { namespace, name, uid, .. } = *object;
+            let subject = Subject::of(Reference { kind, namespace, name, uid });
+            let classified = rules.read_status(condition.message, reason, subject, arena);
+            let mut message =
+                Self::once(time, hash_of((uid, name, reason, condition.message)), Source::Status, classified);
+            message.provenance.author = namespace;
+            (!condition.message.is_empty()).then_some(message)
         };
-        errors.into_iter().flatten().filter_map(move |(attachment, operation, error)| {
-            let &AttachmentError { time_micros, message } = error.as_ref()?;
-            let subject = Subject { volume: attachment.volume, node: attachment.node, ..Subject::default() };
-            let time = time_micros.filter(|&it| time::is_plausible(it)).unwrap_or(time);
-            let id = hash_of((object.uid, operation, time_micros, message));
-            Some(Self::once(time, id, Source::Attachment, rules.read_error(operation, message, subject, arena)))
-        })
+        let plausible = |time: Option<i64>| time.filter(|&it| time::is_plausible(it));
+        match &object.state {
+            Some(State::Attachment(it)) => {
+                let of_error = |(operation, error): (Operation, &Option<AttachmentError<'a>>)| {
+                    let &AttachmentError { time_micros, message } = error.as_ref()?;
+                    let subject = Subject { volume: it.volume, node: it.node, ..Subject::default() };
+                    let (time, id) = (
+                        plausible(time_micros).unwrap_or(time),
+                        hash_of((object.uid, operation, time_micros, message)),
+                    );
+                    Some(Self::once(time, id, Source::Attachment, rules.read_error(operation, message, subject, arena)))
+                };
+                let errors = [(Operation::Attach, &it.attach_error), (Operation::Detach, &it.detach_error)];
+                errors.into_iter().filter_map(of_error).collect()
+            }
+            Some(State::Pod(pod)) if !object.deleted && object.deleting_micros.is_none() => {
+                // A message changes while its condition keeps its time. Each listing's copy must be the same fact.
+                let dated = |since| plausible(since).filter(|_| !object.watched).unwrap_or(time);
+                let refusal = pod.unscheduled.as_ref().and_then(|it| {
+                    of_condition("Pod", "FailedScheduling", dated(it.since_micros.or(object.created_micros)), it)
+                });
+                let sandbox_made = pod.sandbox_micros.or(pod.started_micros).or(object.created_micros);
+                let subpath =
+                    pod.container_wait.as_ref().and_then(|it| of_condition("Pod", "Failed", dated(sandbox_made), it));
+                refusal.into_iter().chain(subpath.filter(|it| it.classified.classification.is_of_container())).collect()
+            }
+            Some(State::Claim(claim)) => {
+                let of_error = |condition: &Condition<'a>| {
+                    let reason = match condition.name {
+                        "ControllerResizeError" => "VolumeResizeFailed",
+                        "NodeResizeError" => "FileSystemResizeFailed",
+                        "ModifyVolumeError" => "VolumeModifyFailed",
+                        _ => return None,
+                    };
+                    of_condition(
+                        "PersistentVolumeClaim",
+                        reason,
+                        plausible(condition.since_micros).unwrap_or(time),
+                        condition,
+                    )
+                };
+                claim.conditions.iter().filter_map(of_error).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     pub(crate) fn matters(&self) -> bool {
@@ -98,10 +134,12 @@ impl<'a> Message<'a> {
         *outcome != Outcome::Unrelated || (milestone.is_some() && subject.names_pod())
     }
 
-    /// Whether its words can become an episode's `message`.
+    /// Whether its words can become an episode's `message`, or a wait's `reason`.
     pub(crate) fn may_be_quoted(&self) -> bool {
-        let Classification { outcome, operation, .. } = self.classified.classification;
-        outcome == Outcome::Failure || operation == Some(Operation::Provision)
+        let Classification { outcome, operation, milestone, .. } = self.classified.classification;
+        outcome == Outcome::Failure
+            || operation == Some(Operation::Provision)
+            || milestone.is_some_and(Milestone::is_other_wait)
     }
 }
 

@@ -11,6 +11,7 @@ pub(crate) mod message;
 pub(crate) mod names;
 pub(crate) mod namesakes;
 pub(crate) mod objects;
+pub(crate) mod pod_life;
 pub(crate) mod pods;
 pub(crate) mod tenancy;
 pub(crate) mod topology;

@@ -111,7 +111,10 @@ pub(crate) fn of_object(Object { namespace, name, uid, state, .. }: &Object, men
     match state {
         Some(State::Pod(pod)) => {
             add_local(mentions, Kind::Pod, namespace, name, uid);
-            pod.volumes.iter().for_each(|volume| add_local(mentions, Kind::Claim, namespace, volume.claim, ""));
+            for volume in &pod.volumes {
+                add_local(mentions, Kind::Claim, namespace, volume.claim, "");
+                add_global(mentions, Kind::Storage, &[short_handle(volume.handle)]);
+            }
         }
         Some(State::Claim(claim)) => {
             add_local(mentions, Kind::Claim, namespace, name, uid);
@@ -134,7 +137,9 @@ pub(crate) fn comparable(name: &str) -> Option<&str> {
     Some(name).filter(|name| !name.is_empty())
 }
 
-/// In-tree EBS volumes are `aws://zone/vol-1` in some places and `vol-1` in others.
+/// In-tree EBS volumes are `aws://zone/vol-1` in some places and `vol-1` in others. A GCE disk that a pod names
+/// itself gets a path with no project.
 pub(crate) fn short_handle(handle: &str) -> &str {
-    if handle.starts_with("aws://") { handle.rsplit('/').next().unwrap_or(handle) } else { handle }
+    let has_path = handle.starts_with("aws://") || handle.starts_with("projects/UNSPECIFIED/");
+    if has_path { handle.rsplit('/').next().unwrap_or(handle) } else { handle }
 }

@@ -18,6 +18,11 @@ pub(crate) enum When {
 }
 
 impl When {
+    /// When a message was first given. An age is cut short, and so shows a time only roughly.
+    pub(crate) fn of_first(fact: &Fact) -> Self {
+        if fact.earliest() < fact.time { Self::By(fact.first_time()) } else { Self::At(fact.first_time()) }
+    }
+
     pub(crate) fn latest(self) -> i64 {
         match self {
             Self::At(time) | Self::By(time) => time,

@@ -2,7 +2,7 @@
 //! StatefulSet reuses its names.
 
 use foldhash::HashMap;
-use mountwatch_proto::view::{Pod, PodVolume, State, Volume};
+use mountwatch_proto::view::{Pod, State, Volume};
 
 use super::Context;
 use super::fact::Fact;
@@ -10,105 +10,14 @@ use super::hosts::Hosts;
 use super::names::{Kind, global_volume};
 use super::namesakes::Namesakes;
 use super::objects::{Life, When, lives};
+use super::pod_life::PodLife;
 use super::tenancy::Tenancy;
 use crate::classify::{Classification, Milestone, Operation, Role, Subject};
 use crate::time::MINUTE;
 
-#[derive(Default)]
-pub(crate) struct PodLife<'a> {
-    pub(crate) namespace: &'a str,
-    pub(crate) name: &'a str,
-    pub(crate) uid: &'a str,
-    pub(crate) node: &'a str,
-    /// The pod's own record, if there is one.
-    pub(crate) spec: Option<&'a Pod<'a>>,
-    pub(crate) start: i64,
-    pub(crate) scheduled: Option<When>,
-    /// When all its volumes were mounted.
-    pub(crate) ready: Option<When>,
-    /// `ready` may come long after that: a status counts the image pull in, and an event may be of a restart.
-    pub(crate) is_ready_rough: bool,
-    /// When it stopped wanting its volumes.
-    pub(crate) gone: Option<When>,
-    /// When it was out of the API or finished, which is what Kubernetes waits for before it detaches.
-    pub(crate) removed: Option<When>,
-    /// The kubelet would have said when it became ready.
-    pub(crate) reports_sandbox: bool,
-    /// The last time that one of its volumes was being attached or mounted, which shows that it had a node.
-    pub(crate) last_on_node: Option<i64>,
-    last_named: i64,
-}
-
-impl<'a> PodLife<'a> {
-    pub(crate) fn volumes(&self) -> &'a [PodVolume<'a>] {
-        self.spec.map_or(&[], |spec| &spec.volumes)
-    }
-
-    pub(crate) fn needs_claims_at(&self) -> i64 {
-        self.scheduled.map_or(self.start, When::latest)
-    }
-
-    pub(crate) fn is_known_to_wait(&self) -> bool {
-        self.spec.is_some_and(|spec| spec.phase == "Pending") && self.ready.is_none() && self.gone.is_none()
-    }
-
-    /// The controller's name. Without one, the pod's name less what a controller would have added.
-    pub(crate) fn workload(&self) -> &'a str {
-        let is_generated = |part: &str| {
-            let is_random = matches!(part.len(), 5 | 8..=10)
-                && part.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte));
-            is_random || part.bytes().all(|byte| byte.is_ascii_digit())
-        };
-        let strip =
-            |name: &'a str| name.rsplit_once('-').filter(|(_, last)| is_generated(last)).map_or(name, |(rest, _)| rest);
-        match self.spec.map(|spec| (spec.owner_kind, spec.owner_name)) {
-            Some(("ReplicaSet" | "Job", owner)) => strip(owner),
-            Some(("" | "Node", _)) | None => strip(strip(self.name)),
-            Some((_, owner)) => owner,
-        }
-    }
-
-    fn learn(&mut self, namespace: &'a str, name: &'a str, node: &'a str) {
-        for (field, value) in [(&mut self.namespace, namespace), (&mut self.name, name), (&mut self.node, node)] {
-            *field = if field.is_empty() { value } else { field };
-        }
-    }
-
-    fn learn_from(&mut self, life: &Life<'a, Pod<'a>>) {
-        self.learn(life.meta.namespace, life.meta.name, life.state.node);
-        if self.spec.is_none_or(|spec| spec.volumes.is_empty()) {
-            self.spec = Some(life.state);
-        }
-        self.start = self.start.min(life.created);
-        let states = || life.versions.iter().map(|(_, _, state)| state);
-        let exact = |time: fn(&Pod) -> Option<i64>| {
-            states().filter_map(|it| time(it)).filter(|&it| crate::time::is_plausible(it)).min().map(When::At)
-        };
-        self.scheduled = self.scheduled.or(exact(|it| it.scheduled_micros)).or(life.first(|it| !it.node.is_empty()));
-        if self.ready.is_none() {
-            let seen = life.first(|it| it.started);
-            self.ready = exact(|it| it.started_micros).or(seen);
-            // Whoever watched the pod start would have seen its pull. For an older pod, that event has expired.
-            self.is_ready_rough = matches!(seen, Some(When::By(_)));
-        }
-        let finished = life.first(|it| ["Succeeded", "Failed"].contains(&it.phase));
-        self.removed = self.removed.or(finished).or(life.gone);
-        self.gone = self.gone.or(life.given_up()).or(finished);
-        self.reports_sandbox |= states().any(|state| state.reports_sandbox);
-    }
-
-    /// Takes the earliest message that shows the kubelet past the pod's volumes.
-    fn learn_past_volumes(&mut self, sign: When) {
-        match self.ready {
-            // A description is dated at the pod's start, so it does not say by when.
-            Some(When::By(time)) if time <= self.start => self.ready = Some(sign),
-            Some(status) if status.latest() < sign.latest() => {}
-            status => {
-                self.is_ready_rough &= matches!(status, Some(When::By(_)));
-                self.ready = Some(sign);
-            }
-        }
-    }
+/// The kubelet knows a static pod by a hash, and the API by its mirror's UID, which has dashes.
+fn is_static(uid: &str) -> bool {
+    uid.len() == 32
 }
 
 pub(crate) struct Pods<'a> {
@@ -142,6 +51,10 @@ impl<'a> Pods<'a> {
             pod.learn_from(life);
             pod.last_named = pod.gone.map_or(i64::MAX, When::latest);
         }
+        for (fact, (classification, _)) in messages().filter(|(_, (it, _))| is_static(it.subject.pod_uid)) {
+            let mirror = pods.mirror_of(&classification.subject, fact.time);
+            pods.by_uid.extend(mirror.map(|index| (classification.subject.pod_uid, index)));
+        }
         for (fact, (classification, _)) in messages().filter(|(_, (it, _))| !it.subject.pod_uid.is_empty()) {
             let Subject { namespace, pod: name, pod_uid, .. } = &classification.subject;
             let pod = pods.with_uid(pod_uid, fact.first_time());
@@ -153,8 +66,7 @@ impl<'a> Pods<'a> {
         }
         pods.index_names();
         described.into_iter().for_each(|life| pods.add_described(life));
-        let mut past_volumes = Vec::new();
-        for (fact, (classification, provenance)) in messages() {
+        for (fact, (classification, _)) in messages() {
             let subject = &classification.subject;
             let index =
                 pods.find(classification, fact.time).unwrap_or_else(|| pods.add_named(subject.pod, fact.first_time()));
@@ -165,18 +77,16 @@ impl<'a> Pods<'a> {
             {
                 pod.last_on_node = pod.last_on_node.max(Some(fact.time));
             }
-            // An age is cut short, and so shows a time only roughly.
-            let when =
-                if provenance.time_error > 0 { When::By(fact.first_time()) } else { When::At(fact.first_time()) };
+            pod.last_heard = pod.last_heard.max(fact.time);
             match classification.milestone {
-                Some(Milestone::Scheduled) => pod.scheduled = Some(pod.scheduled.map_or(when, |known| known.min(when))),
-                Some(Milestone::PastVolumes) => past_volumes.push((index, when)),
+                Some(Milestone::Scheduled) => {
+                    pod.scheduled = pod.scheduled.into_iter().chain([When::of_first(fact)]).min()
+                }
+                Some(milestone) => pod.signs.push((milestone, fact)),
                 None => {}
             }
         }
-        past_volumes.sort_by_key(|&(index, when)| (index, when.latest(), when));
-        past_volumes.dedup_by_key(|(index, _)| *index);
-        past_volumes.into_iter().for_each(|(index, when)| pods.all[index].learn_past_volumes(when));
+        pods.all.iter_mut().for_each(PodLife::learn_from_signs);
         // A log's host may be named differently from its node, so it comes last.
         for (fact, (classification, provenance)) in messages().filter(|(_, (_, it))| !it.host.is_empty()) {
             if let Some(index) = pods.find(classification, fact.time).filter(|&it| pods.all[it].node.is_empty()) {
@@ -184,13 +94,37 @@ impl<'a> Pods<'a> {
             }
         }
         pods.retire_replaced();
+        pods.retire_missed(context);
         pods
+    }
+
+    /// The latest by this time, or else the first. A mirror may come long after the kubelet has begun.
+    fn mirror_of(&self, subject: &Subject, time: i64) -> Option<usize> {
+        let is_mirror = |&index: &usize| {
+            let pod = &self.all[index];
+            pod.spec.is_some_and(|spec| spec.owner_kind == "Node")
+                && pod.name == subject.pod
+                && self.may_be(pod, subject.namespace)
+        };
+        let mirrors = || (0..self.all.len()).filter(is_mirror);
+        mirrors().rfind(|&index| self.all[index].start <= time).or_else(|| mirrors().next())
+    }
+
+    /// Those that only messages name, and a later listing lacks.
+    fn retire_missed(&mut self, context: Context) {
+        for pod in self.all.iter_mut().filter(|pod| pod.spec.is_none() && pod.gone.is_none() && !is_static(pod.uid)) {
+            let is_identified = !pod.uid.is_empty() || !pod.namespace.is_empty();
+            if is_identified && context.topology.listings.missed("Pod", pod.namespace, pod.last_heard) {
+                (pod.gone, pod.removed) = (Some(When::By(pod.last_heard)), Some(When::By(pod.last_heard)));
+                pod.was_missed = true;
+            }
+        }
     }
 
     fn with_uid(&mut self, uid: &'a str, start: i64) -> &mut PodLife<'a> {
         let index = *self.by_uid.entry(uid).or_insert(self.all.len());
         if index == self.all.len() {
-            self.all.push(PodLife { uid, start, last_named: start, ..PodLife::default() });
+            self.all.push(PodLife::new(uid, "", start));
         }
         &mut self.all[index]
     }
@@ -205,7 +139,7 @@ impl<'a> Pods<'a> {
     fn add_named(&mut self, name: &'a str, start: i64) -> usize {
         let namesakes = self.by_name.entry(name).or_default();
         namesakes.insert(namesakes.partition_point(|&other| self.all[other].start <= start), self.all.len());
-        self.all.push(PodLife { name, start, last_named: start, ..PodLife::default() });
+        self.all.push(PodLife::new("", name, start));
         self.all.len() - 1
     }
 

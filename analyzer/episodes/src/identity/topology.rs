@@ -230,6 +230,12 @@ impl Topology {
         changes.into_iter().rfind(|(since, _)| *since <= time)
     }
 
+    /// When the node that has this name at `time` took it over from the one that had it at `existed_at`.
+    pub(crate) fn replaced_at(&self, name: &str, existed_at: i64, time: i64) -> Option<i64> {
+        let created = self.lives_of(name).filter(|life| !life.uid.is_empty()).filter_map(|life| life.created);
+        created.filter(|&created| existed_at < created && created <= time).max()
+    }
+
     /// What the node was like at the time.
     pub(crate) fn traits_at(&self, name: &str, time: i64) -> Option<&Arc<Traits>> {
         let lives = || self.lives_of(name);

@@ -147,8 +147,13 @@ impl Cluster {
             Body::Retirement(_) => self.sources.retire(time),
             Body::Listing(listing) => {
                 self.hear(&listing.cluster_uid, time, time);
-                self.relisted(time, listing.kind == "Node");
-                self.topology.listings.add(listing.kind, time, listing.cluster_uid);
+                let is_of_nodes = listing.kind == "Node";
+                let since = self.topology.listings.add(listing.kind, time, listing.cluster_uid);
+                self.relisted(since, is_of_nodes);
+            }
+            Body::FileListing(listing) => {
+                let since = self.topology.listings.add_of_file(listing.kind, listing.namespace, time);
+                self.relisted(since, false);
             }
             Body::Event(_) | Body::Log(_) | Body::Carried(_) => {}
         }
@@ -157,15 +162,15 @@ impl Cluster {
     /// Keeps its time from staying where a clock that was far ahead has put it. Returns that time.
     pub(super) fn keep_to(&mut self, present: i64) -> Option<i64> {
         let limit = present + HOUR;
-        if let Some(since) = self.topology.listings.doubt_after(limit) {
-            self.relisted(since, true);
+        if self.topology.listings.doubt_after(limit) {
+            self.relisted(i64::MIN, true);
         }
         self.sources.bring_back(limit, present)
     }
 
     fn hear(&mut self, cluster_uid: &str, time: i64, due: i64) {
-        if let Some(voided) = self.topology.listings.hear(cluster_uid, time, due) {
-            self.relisted(voided, true);
+        if self.topology.listings.hear(cluster_uid, time, due) {
+            self.relisted(i64::MIN, true);
         }
     }
 
@@ -231,7 +236,8 @@ impl Cluster {
         let newest = self.groups.newest(id).max(last_end);
         let (rows, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
         let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
-        let working = (wake_at.is_some() || !rows.episodes.is_empty()).then_some(Working { rows, wake_at });
+        let working = (wake_at.is_some() || !rows.episodes.is_empty() || !rows.waits.is_empty())
+            .then_some(Working { rows, wake_at });
         let mut packed = Packer::default();
         packed.retracted(&retracted)?;
         packed.settled(&folded.rows.identities().collect())?;

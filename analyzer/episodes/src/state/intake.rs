@@ -85,8 +85,8 @@ impl<'c> Intake<'c> {
             Body::Event(event) => self.add_message(cluster, &Message::of_event(time, event, rules, arena), reading),
             Body::Log(log) => self.add_message(cluster, &Message::of_log(time, log, rules, arena), reading),
             Body::Object(object) => {
-                Message::of_status(time, object, rules, arena)
-                    .try_for_each(|error| self.add_message(cluster, &error, reading))?;
+                let errors = Message::of_status(time, object, rules, arena);
+                errors.iter().try_for_each(|error| self.add_message(cluster, error, reading))?;
                 self.add_object(cluster, time, object, encoded)
             }
             Body::Carried(carried) => {
@@ -187,8 +187,18 @@ fn as_of(mut record: owned::Record, at: i64) -> Option<owned::Record> {
             record.time_micros = at;
             object.deleting_micros.take_if(|time| *time > at);
             match &mut object.state {
-                Some(State::Pod(pod)) if pod.started_micros > Some(at) => {
-                    (pod.started, pod.started_micros, pod.phase) = (false, None, "Pending".to_owned())
+                Some(State::Pod(pod)) => {
+                    if pod.started_micros > Some(at) {
+                        (pod.started, pod.started_micros, pod.phase) = (false, None, "Pending".to_owned());
+                        pod.container_wait = None;
+                    }
+                    pod.sandbox_micros.take_if(|time| *time > at);
+                    pod.unscheduled.take_if(|it| it.since_micros > Some(at));
+                    pod.no_sandbox.take_if(|it| it.since_micros > Some(at));
+                }
+                Some(State::Claim(claim)) if claim.conditions.iter().any(|it| it.since_micros > Some(at)) => {
+                    claim.conditions.retain(|it| it.since_micros <= Some(at));
+                    claim.capacity_bytes = None;
                 }
                 Some(State::Node(node)) if node.ready_since_micros > Some(at) => {
                     (node.ready, node.ready_since_micros, node.taints) = Default::default()

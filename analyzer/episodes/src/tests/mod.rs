@@ -5,7 +5,9 @@ mod evaluator;
 mod expiry;
 mod handovers;
 mod nodes;
+mod objects;
 mod properties;
+mod snapshots;
 mod tenancy;
 mod tenant;
 mod tenants;
@@ -130,12 +132,16 @@ fn add(fold_state: &FoldState, records: &[Record]) {
 
 /// The episodes of these records, oldest first.
 fn episodes(records: Vec<Record>) -> Vec<Episode> {
-    let mut fold_state = FoldState::new(RULES.clone(), None);
-    add(&fold_state, &records);
+    rows_at(&records, None).episodes
+}
+
+fn rows_at(records: &[Record], at: Option<i64>) -> Rows {
+    let mut fold_state = FoldState::new(RULES.clone(), at);
+    add(&fold_state, records);
     let mut rows = Rows::default();
     fold_state.finish(|rows| Ok(std::mem::take(rows))).unwrap().into_iter().for_each(|part| rows.append(part));
     rows.episodes.sort_by_key(|episode| (episode.started_at, episode.operation));
-    rows.episodes
+    rows
 }
 
 fn outcomes(records: Vec<Record>) -> Vec<(&'static str, &'static str, u64, String)> {

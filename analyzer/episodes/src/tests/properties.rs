@@ -13,7 +13,7 @@ use super::*;
 /// Few enough names and times that they collide, in ways that make sense and in ways that do not.
 /// A pod replaces another every `period`.
 pub(super) fn any_record(period: i64) -> impl Strategy<Value = Record> {
-    (0..26usize, 0..3usize, 0..4usize, 0..40i64, 1..9u32).prop_map(move |(kind, tenant, nth, minute, count)| {
+    (0..34usize, 0..3usize, 0..4usize, 0..40i64, 1..9u32).prop_map(move |(kind, tenant, nth, minute, count)| {
         let (tenant, node_name) = (Tenant(["shop", "shop", "bank"][tenant]), ["node-a", "node-b"][nth % 2]);
         let stay = tenant.stay(nth, node_name, nth as i64 * period);
         let (time, uid) = (nth as i64 * period + minute * MINUTE, stay.pod_uid());
@@ -51,6 +51,14 @@ pub(super) fn any_record(period: i64) -> impl Strategy<Value = Record> {
             24 => edit(stay.scheduled(), |it| {
                 (it.uid, it.namespace) = (String::new(), ["", tenant.0][count as usize % 2].into())
             }),
+            25 => stay.rebooted(time),
+            26 => stay.refused(time, [UNBOUND, NO_CPU][count as usize % 2]),
+            27 => stay.event(time, ["NetworkNotReady", "Started", "Failed"][count as usize % 3], NO_SUBPATH),
+            28 => tenant.claim(time, |it| it.phase = ["Pending", "Lost"][count as usize % 2].into()),
+            29 => tenant.claim(time, |it| (it.size_bytes, it.capacity_bytes) = (Some(2), Some(u64::from(count % 3)))),
+            30 => tenant.volume_event(time, "VolumeFailedDelete", [STILL_ATTACHED, BACKEND][count as usize % 2]),
+            31 => file_listing(time, ["Pod", "PersistentVolume"][count as usize % 2], ["", tenant.0][nth % 2]),
+            32 => listing(time, ["PersistentVolume", "PersistentVolumeClaim"][count as usize % 2], ""),
             _ => listing(time, ["Pod", "VolumeAttachment", "Node"][count as usize % 3], ["", "one"][nth % 2]),
         }
     })

@@ -6,6 +6,11 @@ pub(super) const BACKEND: &str =
     "rpc error: code = Internal desc = googleapi: Error 503: Internal error., backendError";
 pub(super) const HELD: &str = "Volume is already exclusively attached to one node and can't be attached to another";
 
+pub(super) const UNBOUND: &str = "0/3 nodes are available: pod has unbound immediate PersistentVolumeClaims.";
+pub(super) const NO_CPU: &str = "0/3 nodes are available: 3 Insufficient cpu.";
+pub(super) const NO_SUBPATH: &str = r#"failed to prepare subPath for volumeMount "data" of container "db""#;
+pub(super) const STILL_ATTACHED: &str = "persistentvolume disk is still attached to node node-a";
+
 #[derive(Clone, Copy)]
 pub(super) struct Tenant(pub(super) &'static str);
 
@@ -40,6 +45,26 @@ impl Tenant {
             .into()
     }
 
+    /// A later version of its claim.
+    pub(super) fn claim(self, time: i64, change: impl FnOnce(&mut proto::Claim)) -> Record {
+        let mut claim = proto::Claim { volume: self.volume(), phase: "Bound".into(), ..Default::default() };
+        change(&mut claim);
+        let claim = object(time, "data-db-0", &format!("claim-{}", self.0), State::Claim(claim));
+        at(time, proto::Object { namespace: self.0.into(), ..claim })
+    }
+
+    pub(super) fn event_about(self, kind: &str, name: &str, time: i64, reason: &str, message: &str) -> Record {
+        let mut record = self.stay(0, "", 0).event(time, reason, message);
+        let Some(Body::Event(event)) = &mut record.body else { unreachable!() };
+        let namespace = if kind == "PersistentVolume" { "" } else { self.0 }.into();
+        event.object = Some(proto::Reference { kind: kind.into(), namespace, name: name.into(), uid: String::new() });
+        record
+    }
+
+    pub(super) fn volume_event(self, time: i64, reason: &str, message: &str) -> Record {
+        self.event_about("PersistentVolume", &self.volume(), time, reason, message)
+    }
+
     pub(super) fn stay(self, nth: usize, node: &'static str, created: i64) -> Stay {
         Stay { tenant: self, nth, node, created }
     }
@@ -57,7 +82,7 @@ impl Stay {
     }
 
     pub(super) fn pod_uid(self) -> String {
-        format!("{:016x}{:016x}", crate::hash::hash_of(self.tenant.0), self.nth)
+        format!("{:08x}-0000-0000-0000-{:012x}", crate::hash::hash_of(self.tenant.0) as u32, self.nth)
     }
 
     fn record(self, time: i64, namespace: &str, object: proto::Object) -> Record {
@@ -89,6 +114,18 @@ impl Stay {
 
     pub(super) fn started(self, time: i64) -> Record {
         self.pod(time, |it| (it.phase, it.started, it.started_micros) = ("Running".into(), true, Some(START + time)))
+    }
+
+    pub(super) fn rebooted(self, time: i64) -> Record {
+        self.pod(time, |it| (it.phase, it.started, it.no_sandbox) = ("Running".into(), true, condition("", time, "")))
+    }
+
+    /// With no condition if the message is empty.
+    pub(super) fn refused(self, time: i64, message: &str) -> Record {
+        self.pod(time, |it| {
+            (it.node, it.scheduled_micros, it.reports_sandbox) = Default::default();
+            it.unscheduled = condition("", self.created, message).filter(|_| !message.is_empty());
+        })
     }
 
     pub(super) fn terminating(self, time: i64) -> Record {
@@ -146,6 +183,19 @@ impl Stay {
 
 fn error(time: i64, message: &str) -> Option<proto::AttachmentError> {
     (!message.is_empty()).then(|| proto::AttachmentError { time_micros: Some(START + time), message: message.into() })
+}
+
+pub(super) fn condition(name: &str, since: i64, message: &str) -> Option<proto::Condition> {
+    Some(proto::Condition {
+        name: name.into(),
+        since_micros: Some(START + since),
+        message: message.into(),
+        ..Default::default()
+    })
+}
+
+pub(super) fn file_listing(time: i64, kind: &str, namespace: &str) -> Record {
+    Record::new(START + time, Body::FileListing(proto::FileListing { kind: kind.into(), namespace: namespace.into() }))
 }
 
 pub(super) fn edit(mut record: Record, change: impl FnOnce(&mut proto::Object)) -> Record {

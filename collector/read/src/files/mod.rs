@@ -1,6 +1,7 @@
 //! Reads files, folders, archives and standard input, recognising each format by its content.
 
 mod dating;
+mod lists;
 mod unpack;
 
 use std::fs::File;
@@ -14,6 +15,8 @@ use jiff::tz::TimeZone;
 use mountwatch_proto::{Event, Record, Reference};
 
 use self::dating::Dating;
+use self::lists::Lists;
+use crate::clock::Basis;
 use crate::logs::LogReader;
 use crate::text::{self, Found};
 
@@ -50,6 +53,7 @@ pub struct ReadSummary {
 struct Reader<'a> {
     options: &'a ReadOptions,
     dating: Dating,
+    lists: Lists,
     deliver: &'a mut dyn FnMut(Record) -> Result<()>,
     /// Kept apart from read errors, which cost only the file that they occur in.
     delivery_error: Option<anyhow::Error>,
@@ -75,6 +79,7 @@ pub fn read(
     let mut reader = Reader {
         options,
         dating: Dating::new(options),
+        lists: Lists::default(),
         deliver,
         delivery_error: None,
         problems: Vec::new(),
@@ -140,6 +145,7 @@ impl Reader<'_> {
         ensure!(self.delivery_error.is_none(), "delivery failed");
         self.recognised += std::mem::take(&mut found.recognised);
         found.problems.drain(..).for_each(|(line, problem)| self.problem(format!("{name}:{line}: {problem}")));
+        found.drafts.iter().filter(|it| it.basis == Basis::Exact).for_each(|it| self.lists.note(&it.record));
         found.drafts.drain(..).try_for_each(|draft| self.dating.push(draft, self.deliver))
     }
 
@@ -160,6 +166,7 @@ impl Reader<'_> {
             notes.push(format!("skipped {} broken objects or lines in all", self.problem_count));
         }
         notes.extend(self.dating.finish(self.deliver)?);
+        self.lists.into_records().try_for_each(self.deliver)?;
         Ok(ReadSummary { notes })
     }
 }

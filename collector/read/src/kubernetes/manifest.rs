@@ -7,6 +7,8 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use crate::redact;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Event,
@@ -135,16 +137,18 @@ optional_fields! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         #[serde(default, deserialize_with = "time")] last_phase_transition_time: Timestamp,
+        capacity: Storage,
+        current_volume_attributes_class_name: String,
         attached: bool,
         attach_error: VolumeError,
         detach_error: VolumeError,
     }
     NodeInfo { kubelet_version: String, os_image: String, kernel_version: String, container_runtime_version: String, }
-    Condition { r#type: String, status: String, #[serde(default, deserialize_with = "time")] last_transition_time: Timestamp, #[serde(default, deserialize_with = "time")] last_heartbeat_time: Timestamp, }
+    Condition { r#type: String, status: String, reason: String, message: String, #[serde(default, deserialize_with = "time")] last_transition_time: Timestamp, #[serde(default, deserialize_with = "time")] last_heartbeat_time: Timestamp, }
     ContainerStatus { restart_count: u32, state: ContainerState, }
     ContainerState { waiting: Waiting, running: Started, terminated: Started, }
     Taint { key: String, }
-    Waiting { reason: String, }
+    Waiting { reason: String, message: String, }
     Started { #[serde(default, deserialize_with = "time")] started_at: Timestamp, }
     VolumeError { #[serde(default, deserialize_with = "time")] time: Timestamp, message: String, }
     Container { name: String, image: String, args: Vec<String>, env: Vec<EnvVar>, }
@@ -170,6 +174,7 @@ optional_fields! {
         volumes: Vec<Map<String, Value>>,
         storage_class_name: String,
         volume_name: String,
+        volume_attributes_class_name: String,
         resources: Resources,
         capacity: Storage,
         claim_ref: ObjectReference,
@@ -210,6 +215,22 @@ impl Metadata {
     pub(super) fn deletion_requested(&self) -> Option<i64> {
         let grace = i64::from(self.deletion_grace_period_seconds.unwrap_or(0));
         micros(self.deletion_timestamp).map(|deadline| deadline - grace * 1_000_000)
+    }
+}
+
+impl Condition {
+    pub(super) fn is(&self, status: &str) -> bool {
+        self.status.as_deref() == Some(status)
+    }
+
+    /// Without its name.
+    pub(super) fn reduced(&self) -> mountwatch_proto::Condition {
+        mountwatch_proto::Condition {
+            name: String::new(),
+            since_micros: micros(self.last_transition_time),
+            reason: self.reason.clone().unwrap_or_default(),
+            message: redact::scrub(self.message.clone().unwrap_or_default()),
+        }
     }
 }
 

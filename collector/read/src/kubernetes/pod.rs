@@ -1,15 +1,15 @@
 //! Pods: their volumes, how far they have come, and the CSI driver they may run.
 
-use mountwatch_proto::{CsiPlugin, Pod, PodVolume};
+use mountwatch_proto::{Condition, CsiPlugin, Pod, PodVolume};
 use serde_json::{Map, Value};
 
 use super::manifest::{Container, ContainerStatus, Metadata, Spec, Status, micros};
 use crate::pattern::pattern;
+use crate::redact;
 
 pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
-    let true_since = |name: &str| {
-        status.condition(name).filter(|it| it.status.as_deref() == Some("True")).and_then(|it| it.last_transition_time)
-    };
+    let true_since = |name: &str| status.condition(name).filter(|it| it.is("True"))?.last_transition_time;
+    let if_false = |name: &str| status.condition(name).filter(|it| it.is("False")).map(|it| it.reduced());
     let containers = || status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let first_container = containers()
         .filter_map(|container| container.state.as_ref())
@@ -31,9 +31,25 @@ pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
             || matches!(status.phase.as_deref(), Some("Running" | "Succeeded"))
             || containers().any(waits_for_something_later),
         started_micros: micros(started_at.filter(|_| !restarted)),
+        sandbox_micros: micros(true_since("PodReadyToStartContainers").filter(|_| restarted)),
+        unscheduled: if_false("PodScheduled"),
+        no_sandbox: if_false("PodReadyToStartContainers"),
+        container_wait: containers().find_map(container_wait),
         csi_plugin: csi_plugin(&spec.containers.unwrap_or_default(), &volumes),
         phase: status.phase.unwrap_or_default(),
     }
+}
+
+/// Every pod passes through the first two, and the last comes and goes with each crash.
+pub(crate) fn is_routine_wait(reason: &str) -> bool {
+    ["ContainerCreating", "PodInitializing", "CrashLoopBackOff", ""].contains(&reason)
+}
+
+fn container_wait(container: &ContainerStatus) -> Option<Condition> {
+    let waiting = container.state.as_ref()?.waiting.as_ref()?;
+    let reason = waiting.reason.clone().filter(|it| !is_routine_wait(it))?;
+    let message = redact::scrub(waiting.message.clone().unwrap_or_default());
+    Some(Condition { reason, message, ..Condition::default() })
 }
 
 fn waits_for_something_later(container: &ContainerStatus) -> bool {
@@ -50,6 +66,7 @@ fn volume(entry: &Map<String, Value>, pod: &str) -> PodVolume {
         source: source.to_owned(),
         claim: if source == "ephemeral" { format!("{pod}-{name}") } else { text("claimName") },
         driver: text("driver"),
+        handle: ["volumeID", "pdName", "diskURI", "volumePath"].map(text).concat(),
     }
 }
 

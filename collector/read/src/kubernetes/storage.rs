@@ -1,6 +1,6 @@
 //! Volumes, claims, attachments and CSI nodes.
 
-use mountwatch_proto::{Attachment, AttachmentError, Claim, CsiNode, Volume};
+use mountwatch_proto::{Attachment, AttachmentError, Claim, Condition, CsiNode, Volume};
 use serde_json::Value;
 
 use super::manifest::{Metadata, Spec, Status, Storage, VolumeError, micros};
@@ -68,7 +68,14 @@ pub(crate) fn zones_in<'a>(labels: impl Iterator<Item = (&'a str, &'a str)>) -> 
 
 pub(super) fn claim(meta: &Metadata, spec: Spec, status: Status) -> Claim {
     let provisioner = meta.annotations.as_ref().and_then(|it| it.provisioner.clone().or(it.beta_provisioner.clone()));
+    let conditions = status.conditions.iter().flatten().filter(|it| it.is("True"));
     Claim {
+        conditions: conditions
+            .map(|it| Condition { name: it.r#type.clone().unwrap_or_default(), ..it.reduced() })
+            .collect(),
+        capacity_bytes: size(status.capacity),
+        attributes_class: spec.volume_attributes_class_name.unwrap_or_default(),
+        current_attributes_class: status.current_volume_attributes_class_name.unwrap_or_default(),
         volume: spec.volume_name.unwrap_or_default(),
         phase: status.phase.unwrap_or_default(),
         storage_class: spec.storage_class_name.unwrap_or_default(),

@@ -4,13 +4,13 @@
 //! takes the same path as clean text.
 
 use mountwatch_proto::{
-    Attachment, AttachmentError, Claim, Node, Object, Pod, PodVolume, Record, Reference, Volume, object::State,
-    record::Body,
+    Attachment, AttachmentError, Claim, Condition, Node, Object, Pod, PodVolume, Record, Reference, Volume,
+    object::State, record::Body,
 };
 
 use super::Found;
 use crate::clock::{Basis, Draft};
-use crate::kubernetes::{is_multi_node, node_labels, node_taints, parse_quantity, zones_in};
+use crate::kubernetes::{is_multi_node, is_routine_wait, node_labels, node_taints, parse_quantity, zones_in};
 use crate::pattern::{group, pattern};
 use crate::redact;
 
@@ -193,6 +193,8 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
             storage_class: owned("StorageClass"),
             size_bytes: parse_quantity(field(text, "Capacity")),
             provisioner: owned("volume.kubernetes.io/storage-provisioner"),
+            conditions: claim_conditions(text),
+            ..Claim::default()
         };
         ("PersistentVolumeClaim", State::Claim(claim))
     } else {
@@ -202,16 +204,20 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
 
 fn pod(text: &str, name: &str) -> Pod {
     let listed = text.split_once(" Volumes: ").map_or("", |(_, listed)| listed);
-    let entry =
-        pattern!(r"([a-z0-9][a-z0-9.-]*): Type: ([A-Za-z]+)(?: \([^:]*\))?(?: ClaimName: ([^ ]+)| Driver: ([^ ]+))?");
+    let entry = pattern!(
+        r"([a-z0-9][a-z0-9.-]*): Type: ([A-Za-z]+)(?: \([^:]*\))?(?: ClaimName: ([^ ]+)| Driver: ([^ ]+)| (?:VolumeID|PDName): ([^ ]+))?"
+    );
     let volumes = entry.captures_iter(listed).map(|it| PodVolume {
         name: it[1].to_owned(),
         source: source_name(&it[2]),
         claim: if &it[2] == "EphemeralVolume" { format!("{name}-{}", &it[1]) } else { group(&it, 3).to_owned() },
         driver: group(&it, 4).to_owned(),
+        handle: group(&it, 5).to_owned(),
     });
     let (owner_kind, owner_name) = field(text, "Controlled By").split_once('/').unwrap_or_default();
     let phase = field(text, "Status");
+    let if_false = |name: &str| text.contains(&format!(" {name} False ")).then(Condition::default);
+    let waits = pattern!(r" State: Waiting Reason: ([A-Za-z]+)").captures_iter(text).map(|it| it[1].to_owned());
     Pod {
         node: field(text, "Node").split('/').next().unwrap_or("").to_owned(),
         phase: phase.to_owned(),
@@ -219,8 +225,29 @@ fn pod(text: &str, name: &str) -> Pod {
         owner_name: owner_name.to_owned(),
         volumes: volumes.collect(),
         started: matches!(phase, "Running" | "Succeeded") || text.contains(" PodReadyToStartContainers True "),
+        unscheduled: if_false("PodScheduled"),
+        no_sandbox: if_false("PodReadyToStartContainers"),
+        container_wait: waits
+            .filter(|it| !is_routine_wait(it))
+            .map(|reason| Condition { reason, ..Condition::default() })
+            .next(),
         ..Pod::default()
     }
+}
+
+/// The rows of a claim's table of conditions, where the second time is that of the last transition.
+fn claim_conditions(text: &str) -> Vec<Condition> {
+    let row = pattern!(r" ([A-Za-z]*(?:Resiz|Modify)[A-Za-z]*) True .{25} [+-][0-9]{4} (.{25} [+-][0-9]{4}) ");
+    let rows: Vec<_> = row.captures_iter(text).collect();
+    let end = text.rfind(" Events: ").unwrap_or(text.len());
+    let ends = rows.iter().skip(1).map(|next| next.get_match().start()).chain([end]);
+    let condition = |(row, end): (&regex::Captures, usize)| Condition {
+        name: row[1].to_owned(),
+        since_micros: jiff::fmt::rfc2822::parse(&row[2]).ok().map(|it| it.timestamp().as_microsecond()),
+        reason: String::new(),
+        message: redact::scrub(text.get(row.get_match().end()..end).unwrap_or("").trim().to_owned()),
+    };
+    rows.iter().zip(ends).map(condition).collect()
 }
 
 /// From the name that `describe` prints for a volume source to the API's.

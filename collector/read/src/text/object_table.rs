@@ -1,7 +1,7 @@
 //! `kubectl get` tables of nodes, volumes, claims, attachments and pods. Cells may be blank and
 //! alignment lost, so each is known by its shape.
 
-use mountwatch_proto::{Attachment, Claim, Node, Object, Pod, Record, Volume, object::State, record::Body};
+use mountwatch_proto::{Attachment, Claim, Condition, Node, Object, Pod, Record, Volume, object::State, record::Body};
 
 use super::event_row::Seen;
 use crate::clock::{Basis, Draft};
@@ -119,14 +119,17 @@ fn claim(before: &[&str]) -> Option<State> {
         phase: phase.to_string(),
         storage_class: rest[size_at.unwrap_or(0)..].iter().find(|cell| is_name(cell)).unwrap_or(&"").to_string(),
         size_bytes: size_at.and_then(|at| parse_quantity(rest[at])),
-        provisioner: String::new(),
+        ..Claim::default()
     }))
 }
 
 fn pod(before: &[&str], after: &[&str]) -> Option<State> {
     let [_, status, _] = before else { return None };
     let waiting = matches!(*status, "ContainerCreating" | "Pending") || status.starts_with("Init:0/");
+    let reason = status.trim_start_matches("Init:");
+    let cannot_create = reason.contains("Image") || reason.starts_with("CreateContainer");
     Some(State::Pod(Pod {
+        container_wait: cannot_create.then(|| Condition { reason: reason.to_owned(), ..Condition::default() }),
         node: after.get(1).filter(|cell| is_name(cell)).unwrap_or(&"").to_string(),
         phase: if waiting { "Pending" } else { status }.to_string(),
         started: matches!(*status, "Running" | "Completed" | "CrashLoopBackOff" | "ImagePullBackOff"),

@@ -1,10 +1,14 @@
 //! Takes each replica from pod to pod, and its volume from node to node.
 
+mod claims;
+mod reboots;
+
 use std::collections::BTreeMap;
 
 use mountwatch_proto::{self as proto, Object, object::State};
 use rand::{RngExt, SeedableRng};
 
+use self::claims::Ephemeral;
 use crate::api::{Api, Change, Reporter};
 use crate::faults::{Attempt, Course, Failure, Troubles};
 use crate::kubelet::Kubelet;
@@ -34,6 +38,7 @@ struct Life {
     pod: Option<Pod>,
     attachment: Option<Attachment>,
     holder: Option<Holder>,
+    ephemeral: Option<Ephemeral>,
 }
 
 /// Where a volume was last.
@@ -107,6 +112,7 @@ impl<'f> World<'f> {
         let mut life = self.lives[index].take()?;
         self.api.cluster = life.replica.cluster;
         let next = match action {
+            Action::Start(..) if self.needs_claim(&life) => self.provision(&mut life, time),
             Action::Start(place, was_drained) => self.start(&mut life, time, place, was_drained),
             Action::Stop(is_drain) => self.stop(&mut life, time, is_drain),
         };
@@ -127,7 +133,7 @@ impl<'f> World<'f> {
 
     /// Adds a replica that has been running for a while, or is between runs.
     fn settle(&mut self, replica: Replica) {
-        let mut life = Life { replica, pod: None, attachment: None, holder: None };
+        let mut life = Life { replica, pod: None, attachment: None, holder: None, ephemeral: None };
         let next = if life.replica.controller == Controller::CronJob {
             (self.random.random_range(0.0..self.usual_stay()), Action::Start(None, false))
         } else {
@@ -141,8 +147,9 @@ impl<'f> World<'f> {
             }
             pod.is_mounted = true;
             self.run(&mut pod, since + 12.0, Change::Added);
-            life.pod = Some(pod);
             let (evicted, restarted) = (self.eviction(place, 0.0), exponential(self.usual_stay(), &mut self.random));
+            self.reboot(&life.replica, &mut pod, 0.0..evicted.min(restarted));
+            life.pod = Some(pod);
             (self.stop_time(place, evicted, restarted), Action::Stop(evicted < restarted))
         };
         self.plan(self.lives.len(), next);
@@ -180,7 +187,7 @@ impl<'f> World<'f> {
 
     fn run(&mut self, pod: &mut Pod, time: f64, change: Change) {
         (pod.state.phase, pod.state.started) = ("Running".into(), true);
-        pod.state.started_micros = Some(self.api.second(time));
+        (pod.state.started_micros, pod.state.no_sandbox) = (Some(self.api.second(time)), None);
         self.api.change(time, change, &pod.object, State::Pod(pod.state.clone()));
     }
 
@@ -212,13 +219,14 @@ impl<'f> World<'f> {
         let replica = &life.replica;
         let place = place.unwrap_or_else(|| self.schedule(replica, time));
         let (mut pod, evicted) = (self.new_pod(replica, place, time), self.eviction(place, time));
-        self.api.change(time, Change::Added, &pod.object, State::Pod(pod.state.clone()));
+        let change = life.ephemeral.as_ref().map_or(Change::Added, |ephemeral| ephemeral.take_over(&mut pod));
+        self.api.change(time, change, &pod.object, State::Pod(pod.state.clone()));
         let (object, node) = (pod.object.clone(), pod.state.node.clone());
         let attempt = |operation, time| Attempt { operation, time, replica, place, was_drained };
 
         let (mut reached, mut is_well) = (time, true);
         if replica.volume.driver == DISKS && life.attachment.is_none() {
-            let mut events = Reporter::new(&object, "");
+            let mut events = Reporter::new("attachdetach-controller", "Pod", &object);
             let released = life.holder.as_ref().map_or(time, |holder| holder.released.max(time));
             let mut created = released + 0.1;
             if let Some(holder) = life.holder.as_ref().filter(|it| it.place != place && released > time) {
@@ -267,6 +275,7 @@ impl<'f> World<'f> {
                     Controller::CronJob => self.random.random_range(60.0..600.0),
                     _ => 5.0 + exponential(self.usual_stay(), &mut self.random),
                 };
+            self.reboot(replica, &mut pod, running..evicted.min(stop));
         }
         life.pod = Some(pod);
         (self.stop_time(place, evicted, stop), Action::Stop(evicted <= stop))
@@ -340,6 +349,7 @@ impl<'f> World<'f> {
                 self.detach(Attempt { operation: "detach", time, replica, place, was_drained: false }, attachment);
             life.holder = Some(Holder { place, pod: object.name, doubted, released });
         }
+        self.delete_claim(life, removed);
         (next_start, Action::Start(next, is_drain))
     }
 
