@@ -76,7 +76,7 @@ fn member(member: &WhyMember, as_of: Timestamp) -> String {
 }
 
 fn slow_step(link: &Link) -> impl Iterator<Item = String> {
-    let bound = if link.duration_seconds.is_none() && link.failures == 0 { "at most " } else { "" };
+    let bound = if link.is_timed() { "" } else { "at most " };
     let why = link.cause.as_ref().map(|_| format!(": {}", trouble(link))).unwrap_or_default();
     let holder = link.held_by.as_ref().map(|node| format!(", while {node} held it")).unwrap_or_default();
     let evidence = link.evidence.iter().map(|it| format!("    | {it}"));
@@ -102,7 +102,7 @@ fn headline(answer: &WhyAnswer, name: &str) -> String {
             format!("NOT STORAGE  {name} has waited since {}, for something else: {reason}", at(since))
         }
         (Standing::Unknown, _, Some(since)) => format!(
-            "UNKNOWN  {name} has waited since {}, and the input does not show for what. Add its events, claims and volumes.",
+            "UNKNOWN  {name} has waited since {}, and the input does not show for what. Add the events, the claims and volumes, and the kubelet's log.",
             at(since)
         ),
         (Standing::Waiting, Some(link), _) => {
@@ -138,7 +138,8 @@ pub(crate) fn text(answer: &WhyAnswer) -> String {
     let mut lines = vec![if has_members { headline_for_members(answer, &name) } else { headline(answer, &name) }];
     lines.extend(answer.members.iter().map(|it| member(it, answer.as_of)));
     lines.extend((answer.unlisted > 0).then(|| format!("  and {} more", answer.unlisted)));
-    lines.extend((!answer.steps.is_empty()).then(|| "Its start was slow:".to_owned()));
+    let pull = if answer.steps.iter().all(Link::is_timed) { "" } else { ", perhaps for its image pull" };
+    lines.extend((!answer.steps.is_empty()).then(|| format!("Its start was slow{pull}:")));
     lines.extend(answer.steps.iter().flat_map(slow_step));
     for links in &answer.chains {
         let waiter = links.first().and_then(|it| it.pod.as_ref().or(it.claim.as_ref())).filter(|_| has_members);

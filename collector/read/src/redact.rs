@@ -6,7 +6,7 @@ const MAX_TEXT_BYTES: usize = 16 * 1024;
 
 /// Text that is safe to ship.
 pub(crate) fn scrub(text: String) -> String {
-    shorten(masked(text, |text| mountwatch_mask::text(text)))
+    shorten(masked(text, mountwatch_mask::text))
 }
 
 pub(crate) fn scrub_attribute(key: &str, value: String) -> String {

@@ -121,6 +121,67 @@ fn a_failure_that_went_quiet_is_not_health_and_another_namespaces_holder_has_no_
     );
 }
 
+#[test]
+fn a_kind_lists_what_waits_in_it_worst_first_and_a_slow_start_has_its_steps() {
+    let later = |minutes| march() + std::time::Duration::from_mins(minutes);
+    let pod = |name: &str, node: &str, conditions: Value| {
+        let owner = json!({"kind": "ReplicaSet", "name": "web-7d9f8b6c54"});
+        let metadata = json!({"namespace": "shop", "name": name, "uid": format!("uid-{name}"), "creationTimestamp": march(), "ownerReferences": [owner]});
+        let phase = if name == "slow" { "Running" } else { "Pending" };
+        let spec = json!({"nodeName": node, "volumes": [{"name": "share", "nfs": {}}]});
+        json!({"kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": phase, "startTime": (!node.is_empty()).then(march), "conditions": conditions}})
+    };
+    let sandbox = |status: &str, minutes| json!([{"type": "PodReadyToStartContainers", "status": status, "lastTransitionTime": later(minutes)}]);
+    let refused = json!([{"type": "PodScheduled", "status": "False", "lastTransitionTime": march(), "message": "0/2 nodes are available: 2 Insufficient memory."}]);
+    let records = [
+        pod("crowded", "", refused),
+        pod("denied", "n1", sandbox("False", 0)),
+        failed_mount("denied", 9, 20, later(20), "permission denied"),
+        pod("slow", "n2", sandbox("True", 4)),
+    ];
+    let store = scratch();
+    import_into("prod", store.path(), records.map(|it| it.to_string()).concat());
+    let server = Server::start(serve_command(store.path()).arg("--interval=1h")).ready();
+    let why = |words: &[&str]| mountwatch(["why", "--server", &server.url]).args(words).text();
+    let members = |words: &[&str]| {
+        let answer = mountwatch(["why", "--format=json", "--server", &server.url]).args(words).json();
+        let members = answer["members"].as_array().unwrap().iter().map(|it| json!([it["name"], it["standing"]]));
+        json!([answer["standing"], members.collect::<Vec<_>>()])
+    };
+    let both = json!(["waiting", [["denied", "waiting"], ["crowded", "not_storage"]]]);
+    assert_eq!([members(&["deploy", "web", "-n=shop"]), members(&["ns", "shop"])], [both.clone(), both]);
+    assert_eq!(
+        [members(&["node", "n1"]), members(&["no/n2"])],
+        [json!(["waiting", [["denied", "waiting"]]]), json!(["healthy", []])]
+    );
+    let crowded = why(&["pod", "shop/crowded"]);
+    assert!(crowded.starts_with("NOT STORAGE") && crowded.contains("Insufficient memory"), "{crowded}");
+    assert!(why(&["shop/slow"]).contains("the mount of share on n2 took at most 4m"), "{}", why(&["shop/slow"]));
+    assert_eq!(mountwatch(["why", "service", "web", "--server", &server.url]).fed("").status.code(), Some(2));
+}
+
+#[test]
+fn a_description_shows_a_lost_sandbox_an_image_that_will_not_come_and_a_resize() {
+    let why = |name: &str, text: &str| mountwatch(["why", name, "--input=-"]).text_for(text);
+    let pod = |status: &str, state: &str, sandbox: &str| {
+        format!(
+            "Name: db-0\nNamespace: shop\nNode: n1/10.0.0.1\nStart Time: Mon, 02 Mar 2026 08:00:00 +0000\nStatus: {status}\n\
+             Containers:\n  db:\n    State: {state}\nConditions:\n  Type Status\n  PodReadyToStartContainers {sandbox}\n  PodScheduled True\n\
+             Volumes:\n  data:\n    Type: PersistentVolumeClaim (a reference)\n    ClaimName: data\nEvents: <none>\n"
+        )
+    };
+    assert!(why("shop/db-0", &pod("Running", "Terminated\n      Reason: Unknown", "False")).starts_with("WAITING"));
+    let pulling = why("shop/db-0", &pod("Pending", "Waiting\n      Reason: ImagePullBackOff", "True"));
+    assert!(pulling.starts_with("NOT STORAGE") && pulling.contains("ImagePullBackOff"), "{pulling}");
+
+    let claim = "Name: data\nNamespace: shop\nStatus: Bound\nVolume: pv-1\nCapacity: 1Gi\nConditions:\n\
+        Type                   Status  LastProbeTime                     LastTransitionTime                Reason  Message\n\
+        ControllerResizeError  True    Mon, 01 Jan 0001 00:00:00 +0000   Mon, 02 Mar 2026 08:00:00 +0000           failed to expand pvc with permission denied\n\
+        Events: <none>\n";
+    let resizing = why("shop/data", claim);
+    assert!(resizing.contains("the resize of pv-1") && resizing.contains("[permission_denied]"), "{resizing}");
+}
+
 mod services {
     use super::*;
 

@@ -335,7 +335,7 @@ impl<'m> Classification<'m> {
         self.diagnosis.map(|diagnosis| diagnosis.depth)
     }
 
-    /// Whether it is about a subPath, which is prepared after the sandbox.
+    /// Whether it is about a container's own mount, such as a subPath, which comes after the sandbox.
     pub(crate) fn is_of_container(&self) -> bool {
         self.operation == Some(Operation::Mount) && self.stage == Some(CONTAINER_STAGE)
     }

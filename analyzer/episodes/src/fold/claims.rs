@@ -85,14 +85,14 @@ fn pending<'a>(
     let is_refused =
         |pod| runs.iter().any(|it| it.key.operation == Schedule && it.key.pod == Some(pod) && it.end.is_none());
     let is_needed = users().any(|(index, pod)| !pod.node.is_empty() || is_refused(index));
-    let is_said_to_wait = || {
-        placed
-            .iter()
-            .any(|it| it.operation == Bind && it.outcome() == Outcome::Progress && it.claim[1] == claim.meta.name)
-    };
     let may_await_consumer =
-        claim.state.volume.is_empty() && (!claim.state.storage_class.is_empty() || is_said_to_wait());
+        claim.state.volume.is_empty() && (!claim.state.storage_class.is_empty() || is_said_to_wait(claim, placed));
     (is_needed || !may_await_consumer).then(|| on_claim(Bind, claim, claim.created))
+}
+
+/// Whether the volume controller has said that it waits for a first consumer.
+pub(super) fn is_said_to_wait(claim: &ClaimLife, placed: &[Placed]) -> bool {
+    placed.iter().any(|it| it.claim[1] == claim.meta.name && it.operation == Bind && it.outcome() == Outcome::Progress)
 }
 
 fn add_lost<'a>(claim: &ClaimLife<'a>, own: &[usize], runs: &mut Vec<Run<'a>>) {

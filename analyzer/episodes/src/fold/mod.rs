@@ -75,7 +75,7 @@ impl<'a> Fold<'a> {
         episode::write(&runs, &placed, &objects, wordings, spent_ids, &mut folded)?;
         chain::link(&runs, &objects, &mut folded.rows.episodes);
         holder::judge(&runs, &placed, &objects, &mut folded);
-        waits::write(&runs, &objects, wordings, &mut folded)?;
+        waits::write(&runs, &placed, &objects, wordings, &mut folded)?;
         Ok((Self { facts, wordings, objects, placed, runs }, folded))
     }
 

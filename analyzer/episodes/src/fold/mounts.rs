@@ -79,7 +79,7 @@ pub(super) fn add_from_pods<'a>(
         let first_mounts: HashMap<_, _> = mounts.map(|&at| (runs[at].key.volume, at)).collect();
         for volume in volumes {
             if let Some(&at) = first_mounts.get(volume) {
-                runs[at].success_shows = true;
+                runs[at].success_shows = networked.is_none();
                 runs[at].waited_since = Some(runs[at].start).filter(|_| had_attach);
             } else if let Some(start) = start.filter(|&start| !another_failed && was_still_there(pod, start)) {
                 let start = pod.ready.map_or(start, |ready| start.min(ready.latest()));

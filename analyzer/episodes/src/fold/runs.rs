@@ -212,7 +212,7 @@ pub(super) fn ending(run: &Run, objects: &ObjectIndex) -> Option<End> {
 
 pub(super) fn is_awaited(run: &Run, objects: &ObjectIndex) -> bool {
     match run.key.operation {
-        Mount if run.is_of_container => run.pods.iter().any(|&pod| objects.pods.all[pod].is_held_by_subpath()),
+        Mount if run.is_of_container => run.pods.iter().any(|&pod| objects.pods.all[pod].lacks_container_mount()),
         Schedule | Attach | Mount => run.pods.iter().any(|&pod| objects.pods.all[pod].is_known_to_wait()),
         Provision | Bind => claim_of(run, objects).is_some_and(|claim| claim.state.phase == "Pending"),
         Delete => {

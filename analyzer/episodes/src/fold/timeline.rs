@@ -70,7 +70,7 @@ pub(super) struct Run<'a> {
     pub(super) start_is_known: bool,
     /// The earliest that its last failure can have been, or its start if that is later.
     pub(super) last_failure: i64,
-    /// That failure was of a subPath.
+    /// That failure came as a container was being made.
     pub(super) is_of_container: bool,
     pub(super) end: Option<End>,
     /// A message gave the end, so even a rough one is not too early.

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use foldhash::{HashMap, HashSet};
 
+use super::placing::Placed;
 use super::pod_status::{stranded, waits_for_network};
 use super::runs::claim_of;
-use super::timeline::{QUIET_AFTER, REFUSAL_QUIET_AFTER, Run};
+use super::timeline::{QUIET_AFTER, REFUSAL_QUIET_AFTER, Run, STUCK_AFTER};
 use super::{Folded, claims};
-use crate::classify::Milestone::{self, NoNetwork, Refused};
+use crate::classify::Milestone::{self, HeldAfterVolumes, NoNetwork, Refused};
 use crate::identity::fact::{Fact, Wordings};
 use crate::identity::index::ObjectIndex;
 use crate::identity::pod_life::PodLife;
@@ -24,6 +25,7 @@ enum Reason<'a> {
 /// The episodes are those of `runs`.
 pub(super) fn write<'a>(
     runs: &[Run<'a>],
+    placed: &[Placed<'a>],
     objects: &ObjectIndex<'a>,
     wordings: &dyn Wordings,
     folded: &mut Folded,
@@ -40,7 +42,8 @@ pub(super) fn write<'a>(
         objects.pods.all.iter().enumerate().filter(|(_, pod)| !pod.name.is_empty() && pod.removed.is_none())
     {
         nodes.extend(pod.is_terminating().then(|| node_key(pod.node)));
-        let changes = pod.lacked_network().map(|(_, until)| until).into_iter().chain(believed_until(pod));
+        let changes =
+            pod.lacked_network().map(|(_, until)| until).into_iter().chain(believed_until(pod)).chain(overdue_at(pod));
         *wake_at = changes.filter(|&time| time > objects.context.watermark).chain(*wake_at).min();
         let (since, episode, reason) = match (oldest.get(&index), other_wait(pod, objects)) {
             (Some(episode), _) => (episode.started_at, episode.id.clone(), String::new()),
@@ -59,7 +62,8 @@ pub(super) fn write<'a>(
             match objects.users_of_claim(claim).filter(|(_, pod)| pod.gone.is_none()).map(|(_, pod)| pod.name).min() {
                 _ if explained.contains(&claims::key_of(claim)) => continue,
                 Some(pod) => format!("it gets a volume once pod {pod} has a node"),
-                None => "no pod is known to use it, and a class may give a volume only to a first consumer".to_owned(),
+                None if claims::is_said_to_wait(claim, placed) => "it gets a volume once a pod uses it".to_owned(),
+                None => String::new(),
             };
         let [cluster, namespace, name] = [cluster, claim.meta.namespace, claim.meta.name].map(Into::into);
         rows.waits.push(Wait { cluster, namespace, claim: name, since: claim.created, reason, ..Wait::default() });
@@ -73,11 +77,20 @@ fn believed_until(pod: &PodLife) -> Option<i64> {
     Some(fact.time + if *milestone == Refused { REFUSAL_QUIET_AFTER } else { QUIET_AFTER })
 }
 
+/// When a pod with claims has been terminating for long. Without the kubelet's log, an unmount that hangs looks so.
+fn overdue_at(pod: &PodLife) -> Option<i64> {
+    let has_claims = || pod.volumes().iter().any(|entry| !entry.claim.is_empty());
+    Some(pod.gone.filter(|_| pod.is_terminating() && has_claims())?.latest() + STUCK_AFTER)
+}
+
 /// Since when, and for what, a pod waits that has no open episode.
 fn other_wait<'a>(pod: &PodLife<'a>, objects: &ObjectIndex) -> Option<(i64, Reason<'a>)> {
     if let Some((since, health)) = stranded(pod, objects) {
         let reason = format!("it is terminating on {}, which is {}", pod.node, health.word().replace('_', " "));
         return Some((since, Reason::Shown(reason)));
+    }
+    if let Some(overdue) = overdue_at(pod).filter(|&time| time <= objects.context.watermark) {
+        return Some((overdue - STUCK_AFTER, Reason::Unknown));
     }
     let since = pod.restarts.last().map_or(pod.start, |restart| restart.since);
     let last_said = |milestone: Milestone| pod.signs_of(milestone).next_back().map(Reason::Said);
@@ -98,9 +111,15 @@ fn other_wait<'a>(pod: &PodLife<'a>, objects: &ObjectIndex) -> Option<(i64, Reas
     } else if pod.is_known_to_wait() {
         Reason::Unknown
     } else {
-        let held = pod.signs.last().filter(|(it, _)| it.is_other_wait()).map(|(_, fact)| Reason::Said(fact));
+        // Once there is a sandbox, an earlier message may long have ceased to hold.
+        let lacks_sandbox = spec.no_sandbox.is_some() || !spec.started;
+        let held = pod
+            .signs
+            .last()
+            .filter(|(it, _)| *it == HeldAfterVolumes && lacks_sandbox)
+            .map(|(_, fact)| Reason::Said(fact));
         held.unwrap_or_else(|| {
-            Reason::Shown("its volumes are mounted, and its containers have yet to start".to_owned())
+            Reason::Shown("its volumes are mounted, and its containers have not all started".to_owned())
         })
     };
     Some((since, reason))
@@ -111,7 +130,7 @@ fn unscheduled<'a>(pod: &PodLife, objects: &ObjectIndex) -> Reason<'a> {
     let mut claims = pod.volumes().iter().filter(|entry| !entry.claim.is_empty());
     let is_untouched = !pod.uid.is_empty() && pod.spec.is_some_and(|spec| spec.unscheduled.is_none());
     match is_untouched && claims.all(|entry| objects.claim_at(pod.namespace, entry.claim, pod.start).is_some()) {
-        true => Reason::Shown("no scheduler has placed or refused it".to_owned()),
+        true => Reason::Shown("it has no node, and no scheduler is known to have refused it".to_owned()),
         false => Reason::Unknown,
     }
 }

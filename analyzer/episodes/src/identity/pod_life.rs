@@ -59,10 +59,12 @@ struct Version<'a> {
     is_terminating: bool,
 }
 
-/// Descriptions and tables give the reason alone.
-fn is_held_by_subpath(state: &Pod) -> bool {
+/// A container cannot be made for a subPath, or for a volume's folder. Descriptions and tables give the reason alone.
+fn lacks_container_mount(state: &Pod) -> bool {
     let wait = state.container_wait.as_ref().filter(|it| it.reason.starts_with("CreateContainer"));
-    wait.is_some_and(|it| it.message.is_empty() || it.message.contains("subPath"))
+    wait.is_some_and(|it| {
+        it.message.is_empty() || ["subPath", "/volumes/"].iter().any(|word| it.message.contains(word))
+    })
 }
 
 impl<'a> PodLife<'a> {
@@ -84,8 +86,8 @@ impl<'a> PodLife<'a> {
         (is_starting || self.open_restart().is_some()) && self.gone.is_none()
     }
 
-    pub(crate) fn is_held_by_subpath(&self) -> bool {
-        self.spec.is_some_and(is_held_by_subpath) && self.gone.is_none()
+    pub(crate) fn lacks_container_mount(&self) -> bool {
+        self.spec.is_some_and(lacks_container_mount) && self.gone.is_none()
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
@@ -110,14 +112,14 @@ impl<'a> PodLife<'a> {
         first.filter(is_later).or_else(|| first.and(later_sandbox()).map(When::At))
     }
 
-    /// When it was past a subPath that last failed at this time.
+    /// When it was past a mount into a container that last failed at this time.
     pub(crate) fn container_made_after(&self, last_failure: i64) -> Option<When> {
-        if self.spec.is_some_and(is_held_by_subpath) {
+        if self.spec.is_some_and(lacks_container_mount) {
             return None;
         }
         let reported = self.signs_of(Milestone::ContainerMade).find(|fact| fact.time > last_failure);
         let is_past =
-            |state: &Pod| !is_held_by_subpath(state) && (state.phase != "Pending" || state.container_wait.is_some());
+            |state: &Pod| !lacks_container_mount(state) && (state.phase != "Pending" || state.container_wait.is_some());
         let shown = self.versions.iter().find(|it| it.seen.latest() >= last_failure && is_past(it.state));
         // A file's object is dated at its last change of a condition, which may be long before it was saved.
         let undated = self.spec.filter(|spec| is_past(spec)).map(|_| When::By(last_failure));

@@ -239,3 +239,32 @@ fn a_disk_that_a_pod_names_itself_is_one_volume_in_its_events_and_its_attachment
     ];
     assert_eq!(open(&records), ["attach failing permission_denied 0"]);
 }
+
+#[test]
+fn what_nothing_explains_waits_with_no_reason_and_an_old_reason_is_not_given() {
+    assert_eq!(reasons(&[pending_claim(|_| ())], HOUR), [""]);
+    let said =
+        SHOP.event_about("PersistentVolumeClaim", "data-db-0", 0, "WaitForFirstConsumer", "waiting for first consumer");
+    assert_eq!(reasons(&[pending_claim(|_| ()), said], HOUR), ["it gets a volume once a pod uses it"]);
+
+    let (pod, running) = SHOP.running();
+    let terminating = with(&running, [pod.terminating(HOUR)]);
+    assert_eq!([61, 70].map(|minute| reasons(&terminating, minute * MINUTE).len()), [0, 1]);
+
+    let initialising = pod.pod(MINUTE, |it| (it.started, it.started_micros) = (true, Some(START + MINUTE)));
+    let records =
+        [pod.event(0, "FailedScheduling", NO_CPU), pod.event(SECOND, "Pulling", "Pulling image"), initialising];
+    assert_eq!(reasons(&records, HOUR), ["its volumes are mounted, and its containers have not all started"]);
+}
+
+#[test]
+fn a_container_that_cannot_reach_its_volumes_folder_waits_for_storage() {
+    let message = r#"failed to generate spec: failed to stat "/var/lib/kubelet/pods/p/volumes/kubernetes.io~csi/disk-of-shop/mount": transport endpoint is not connected"#;
+    let (pod, running) = SHOP.running();
+    let held = pod.pod(HOUR, |it| {
+        (it.phase, it.started) = ("Running".into(), true);
+        it.container_wait =
+            condition("", 0, message).map(|it| proto::Condition { reason: "CreateContainerError".into(), ..it });
+    });
+    assert_eq!(open(&with(&running, [held])), ["mount failing stale_mount 60"]);
+}

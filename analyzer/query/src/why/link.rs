@@ -30,7 +30,7 @@ pub struct Link {
     pub started_at: Timestamp,
     pub ended_at: Option<Timestamp>,
     pub elapsed_seconds: f64,
-    pub duration_seconds: Option<f64>,
+    duration_seconds: Option<f64>,
     pub(super) pod_scheduled_at: Option<Timestamp>,
     pub failures: i64,
     pub cause: Option<String>,
@@ -48,6 +48,11 @@ pub struct Link {
 }
 
 impl Link {
+    /// Else its time is only a bound, which may count an image pull in.
+    pub fn is_timed(&self) -> bool {
+        self.duration_seconds.is_some() || self.failures > 0 || self.operation == "schedule"
+    }
+
     pub(super) fn is_alive(&self) -> bool {
         ["failing", "pending"].contains(&self.state.as_str())
     }

@@ -17,8 +17,9 @@ pub use self::question::{Kind, Question, Subject};
 use super::{Incident, Session, quoted};
 use mountwatch_episodes::time;
 
-/// A start is slow if its timed steps took this long together.
+/// A start is slow if its steps took this long together.
 const SLOW_START_SECONDS: f64 = 60.0;
+const LONGEST_BOUND_SECONDS: f64 = 3600.0;
 
 /// `docs/why.md` describes the fields.
 #[derive(Serialize, Deserialize)]
@@ -176,9 +177,9 @@ impl Session {
         };
         let mut own: Vec<_> = own.iter().filter(|it| it.pod_scheduled_at == Some(scheduled) || led_to_it(it)).collect();
         own.sort_by_key(|it| (it.started_at, it.ended_at));
-        let timed =
-            own.iter().filter(|it| it.duration_seconds.is_some() || it.failures > 0 || it.operation == "schedule");
-        if timed.map(|it| it.elapsed_seconds).sum::<f64>() < SLOW_START_SECONDS {
+        // A container's restart overwrites the time of the first start, and leaves a bound that says nothing.
+        let telling = own.iter().filter(|it| it.is_timed() || it.elapsed_seconds < LONGEST_BOUND_SECONDS);
+        if telling.map(|it| it.elapsed_seconds).sum::<f64>() < SLOW_START_SECONDS {
             return Ok(Vec::new());
         }
         let mut steps: Vec<Link> = Vec::new();

@@ -121,8 +121,11 @@ impl Session {
         let split = question.name.split_once('/').filter(|it| !it.0.contains('.'));
         let (namespace, name) = split.map_or((None, question.name.as_str()), |it| (Some(it.0), it.1));
         ensure!(!name.is_empty(), "give a pod as NAMESPACE/POD, or a claim or a volume");
-        // A name is a pod's before it is a claim's or a volume's.
-        for kind in question.kind.map_or(vec![Kind::Pod, Kind::Claim, Kind::Volume], |kind| vec![kind]) {
+        // A name is a pod's before it is a claim's or a volume's. Last, pod/web-0 may be kubectl's way to give a kind.
+        let kinds = question.kind.map_or(vec![Kind::Pod, Kind::Claim, Kind::Volume], |kind| vec![kind]);
+        let prefix = namespace.filter(|_| question.kind.is_none()).and_then(|word| Kind::named(word).ok());
+        for (kind, namespace) in kinds.into_iter().map(|kind| (kind, namespace)).chain(prefix.map(|kind| (kind, None)))
+        {
             let mut places = self.places_of(kind, namespace, name).await?;
             if places.iter().any(|it| it.namespace.is_some()) {
                 places.retain(|it| it.namespace.is_some());

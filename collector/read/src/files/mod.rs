@@ -166,7 +166,7 @@ impl Reader<'_> {
             notes.push(format!("skipped {} broken objects or lines in all", self.problem_count));
         }
         notes.extend(self.dating.finish(self.deliver)?);
-        self.lists.into_records().try_for_each(self.deliver)?;
+        self.lists.into_records().into_iter().try_for_each(self.deliver)?;
         Ok(ReadSummary { notes })
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use self::manifest::Header;
 use self::manifest::micros;
 pub use self::manifest::{Kind, Manifest};
 pub(crate) use self::node::{node_labels, node_taints};
-pub(crate) use self::pod::is_routine_wait;
+pub(crate) use self::pod::most_telling;
 pub use self::storage::parse_quantity;
 pub(crate) use self::storage::{is_multi_node, zones_in};
 

@@ -34,20 +34,22 @@ pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
         sandbox_micros: micros(true_since("PodReadyToStartContainers").filter(|_| restarted)),
         unscheduled: if_false("PodScheduled"),
         no_sandbox: if_false("PodReadyToStartContainers"),
-        container_wait: containers().find_map(container_wait),
+        container_wait: most_telling(containers().filter_map(container_wait)),
         csi_plugin: csi_plugin(&spec.containers.unwrap_or_default(), &volumes),
         phase: status.phase.unwrap_or_default(),
     }
 }
 
-/// Every pod passes through the first two, and the last comes and goes with each crash.
-pub(crate) fn is_routine_wait(reason: &str) -> bool {
-    ["ContainerCreating", "PodInitializing", "CrashLoopBackOff", ""].contains(&reason)
+/// Of a pod's containers' waits. Only one that cannot be created may be waiting for a volume.
+pub(crate) fn most_telling(waits: impl Iterator<Item = Condition>) -> Option<Condition> {
+    // Every pod passes through the first two, and the third comes and goes with each crash.
+    let routine = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff", ""];
+    waits.filter(|it| !routine.contains(&it.reason.as_str())).min_by_key(|it| !it.reason.starts_with("CreateContainer"))
 }
 
 fn container_wait(container: &ContainerStatus) -> Option<Condition> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let reason = waiting.reason.clone().filter(|it| !is_routine_wait(it))?;
+    let reason = waiting.reason.clone()?;
     let message = redact::scrub(waiting.message.clone().unwrap_or_default());
     Some(Condition { reason, message, ..Condition::default() })
 }

@@ -10,7 +10,7 @@ use mountwatch_proto::{
 
 use super::Found;
 use crate::clock::{Basis, Draft};
-use crate::kubernetes::{is_multi_node, is_routine_wait, node_labels, node_taints, parse_quantity, zones_in};
+use crate::kubernetes::{is_multi_node, most_telling, node_labels, node_taints, parse_quantity, zones_in};
 use crate::pattern::{group, pattern};
 use crate::redact;
 
@@ -227,10 +227,7 @@ fn pod(text: &str, name: &str) -> Pod {
         started: matches!(phase, "Running" | "Succeeded") || text.contains(" PodReadyToStartContainers True "),
         unscheduled: if_false("PodScheduled"),
         no_sandbox: if_false("PodReadyToStartContainers"),
-        container_wait: waits
-            .filter(|it| !is_routine_wait(it))
-            .map(|reason| Condition { reason, ..Condition::default() })
-            .next(),
+        container_wait: most_telling(waits.map(|reason| Condition { reason, ..Condition::default() })),
         ..Pod::default()
     }
 }

@@ -8,6 +8,7 @@ mod kubernetes;
 mod mcp;
 mod node_collector;
 mod object_stores;
+mod objects;
 mod otel_collector;
 mod otlp_receiver;
 mod page;

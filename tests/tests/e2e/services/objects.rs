@@ -1,0 +1,48 @@
+//! What waits with no error about a starting pod, by the real scheduler and controllers.
+
+use mountwatch_tests::product::{Run, mountwatch, text_of};
+use mountwatch_tests::services::{Kubernetes, Process, eventually_equal, scratch};
+use serde_json::json;
+
+use super::kubernetes::{apply, attachment_of, collectors_kubeconfig, patch_status};
+use crate::fixtures::{heavy, serve_command, write};
+
+/// Who is open or waits, and for what.
+const STANDINGS: &str = "SELECT concat_ws(' ', coalesce(pod, claim), operation) AS standing FROM episodes WHERE state IN ('failing', 'pending') \
+    UNION ALL SELECT concat_ws(' ', coalesce(pod, claim), regexp_match(reason, 'Insufficient cpu|has a node')[1]) FROM waits WHERE episode IS NULL \
+    ORDER BY 1";
+
+#[test]
+fn a_watch_and_a_snapshot_both_show_what_only_objects_tell() {
+    let _turn = heavy();
+    let (lab, store) = (Kubernetes::start(&[]), scratch());
+    let kubeconfig = collectors_kubeconfig(&lab);
+    let mut serve = serve_command(store.path());
+    serve.args(["--live", "--role=ingest", "--cluster=lab", "--listen=127.0.0.1:0"]).env("KUBECONFIG", &kubeconfig);
+    let _watcher = Process::start(&mut lab.inside(&serve));
+    apply(&lab, &["namespace", "cloud-node", "db-0", "first-consumers", "over-quota"]);
+    patch_status(&lab, "volumeattachment", &attachment_of(&lab, "pv-db-0"), json!({"attached": true}));
+    let silent = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": jiff::Timestamp::now().strftime("%FT%TZ").to_string()});
+    patch_status(&lab, "node", "cloud-node", json!({"conditions": [silent]}));
+    lab.kubectl(&["delete", "pod/db-0", "pvc/data-db-0", "-n=lab", "--wait=false"]).text();
+
+    let wanted = [
+        "big-0 provision",
+        "consumer schedule",
+        "consumer-data provision",
+        "data-db-0 delete",
+        "db-0 detach",
+        "greedy Insufficient cpu",
+        "greedy-data has a node",
+    ];
+    let wanted = json!(wanted.map(|it| json!({"standing": it})));
+    let standings = |source: [&str; 2]| mountwatch(["sql", STANDINGS, "--format=json"]).args(source).json();
+    eventually_equal("the watch shows it", wanted.clone(), || standings(["--store", text_of(store.path())]));
+
+    let folder = scratch();
+    let objects = lab.kubectl(&["get", "nodes,pods,pv,pvc,volumeattachments,events", "-A", "-o=json"]).text();
+    let snapshot = write(&folder, "objects.json", objects);
+    assert_eq!(standings(["--input", &snapshot]), wanted);
+    let answer = mountwatch(["why", "sts", "big", "-n=lab", "--format=json", "--input", &snapshot]).json();
+    assert_eq!([&answer["standing"], &answer["members"][0]["cause"]], ["waiting", "capacity_exhausted"]);
+}
