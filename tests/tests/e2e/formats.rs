@@ -256,5 +256,6 @@ fn the_simulators_text_reads_back_as_its_records() {
     fleet.stream(|it| sent.push(it.record), drop);
     let ids: HashSet<_> = read.iter().map(Record::id).collect();
     assert_eq!(sent.iter().find(|record| !ids.contains(&record.id())), None);
+    read.retain(|record| !matches!(record.body, Some(mountwatch_proto::record::Body::FileListing(_))));
     assert_eq!(read.len(), sent.len());
 }

@@ -39,8 +39,9 @@ mod services {
         let (store, folder) = (scratch(), scratch());
         mountwatch(["import", &examples(), "--cluster=prod", "--store", text_of(store.path())]).text();
         let early = storm_of("hidden-early", jiff::Timestamp::now() + std::time::Duration::from_hours(999));
-        let shared = |namespace| shared_failure(namespace).replace("2026-03-01T09", "2026-03-02T03");
-        let own_storm = storm_of("hidden-storm", "2026-03-02T03:30:00Z".parse().unwrap());
+        // After the examples' list of pods, which lacks these.
+        let shared = |namespace| shared_failure(namespace).replace("2026-03-01T09", "2026-03-02T04");
+        let own_storm = storm_of("hidden-storm", "2026-03-02T04:30:00Z".parse().unwrap());
         import_into("prod", store.path(), [shared("hidden-ns"), shared("ours"), own_storm, early].concat());
         import_into("hidden-cluster", store.path(), shared("ours").replace("ours-db", "hidden-pod"));
         let flags = [
@@ -75,7 +76,7 @@ mod services {
         import_into(
             "prod",
             store.path(),
-            pod_started("hidden-storm", "2026-03-02T03:31:00Z".parse().unwrap())
+            pod_started("hidden-storm", "2026-03-02T04:31:00Z".parse().unwrap())
                 .to_string()
                 .replace("shop", "hidden-storm"),
         );

@@ -78,7 +78,9 @@ pub(super) fn parse_header(line: &str) -> Option<Header> {
     let shape = pattern!(
         r"(?i-u)^[ \t|>`]*(?:namespace|last ?seen|first ?seen|type)[ \t][a-z \t|]*reason[a-z \t|]*message[a-z \t|]*$"
     );
-    shape.is_match(line).then(|| Header { names_objects: line.contains("REASON"), has_source: line.contains("SOURCE") })
+    // The conditions of a claim or node have a type, a reason and a message too.
+    let is_of_events = shape.is_match(line) && !line.contains("LastTransitionTime");
+    is_of_events.then(|| Header { names_objects: line.contains("REASON"), has_source: line.contains("SOURCE") })
 }
 
 /// Where rows begin in a line that lost its line breaks.

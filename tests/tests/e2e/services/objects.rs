@@ -22,6 +22,10 @@ fn a_watch_and_a_snapshot_both_show_what_only_objects_tell() {
     let _watcher = Process::start(&mut lab.inside(&serve));
     apply(&lab, &["namespace", "cloud-node", "db-0", "first-consumers", "over-quota"]);
     patch_status(&lab, "volumeattachment", &attachment_of(&lab, "pv-db-0"), json!({"attached": true}));
+    // The controller lets go of the volumes of a terminating pod that runs no container.
+    let running = json!({"name": "main", "image": "none", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
+    let status = json!({"status": {"phase": "Running", "containerStatuses": [running]}}).to_string();
+    lab.kubectl(&["patch", "pod/db-0", "-n=lab", "--subresource=status", "--type=merge", "-p", &status]).text();
     let silent = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": jiff::Timestamp::now().strftime("%FT%TZ").to_string()});
     patch_status(&lab, "node", "cloud-node", json!({"conditions": [silent]}));
     lab.kubectl(&["delete", "pod/db-0", "pvc/data-db-0", "-n=lab", "--wait=false"]).text();
