@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use protox::prost_reflect::{FieldDescriptor, Kind, MessageDescriptor, OneofDescriptor};
@@ -8,8 +9,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     compiler.include_source_info(true).include_imports(true).open_file("mountwatch/v1/record.proto")?;
     // Ordered maps encode alike every time, which content-derived ids depend on.
     prost_build::Config::new().btree_map(["."]).compile_fds(compiler.file_descriptor_set())?;
-    let views: String = compiler.descriptor_pool().all_messages().map(|message| view(&message)).collect();
-    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("views.rs"), views)?)
+    // Maps of one name have one view.
+    let views: BTreeSet<_> = compiler.descriptor_pool().all_messages().map(|message| view(&message)).collect();
+    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("views.rs"), String::from_iter(views))?)
 }
 
 /// The calls of the macros in `src/view.rs` that make a message's view.

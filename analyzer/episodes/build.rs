@@ -14,8 +14,12 @@ fn main() -> std::io::Result<()> {
     // Cargo notices a change to an embedded file by itself, but not a new one.
     println!("cargo::rerun-if-changed=../rules");
     println!("cargo::rerun-if-changed=src");
+    // A checkpoint holds the inventory too.
+    let inventory = "../diagnose/src/inventory.rs";
+    println!("cargo::rerun-if-changed={inventory}");
     let mut hasher = DefaultHasher::new();
     hash_sources(Path::new("src"), &mut hasher)?;
+    std::fs::read(inventory)?.hash(&mut hasher);
     println!("cargo::rustc-env=FOLD_HASH={:016x}", hasher.finish());
     Ok(())
 }

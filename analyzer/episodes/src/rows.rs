@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use compact_str::CompactString;
 use foldhash::HashSet;
+use mountwatch_diagnose::Case;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Depth, Operation, Outcome};
@@ -138,6 +139,29 @@ pub(crate) struct Wait {
     pub(crate) reason: String,
 }
 
+/// An open episode that can be diagnosed again without being folded again.
+pub(crate) struct OpenCase {
+    pub(crate) episode: Name,
+    pub(crate) started_at: i64,
+    pub(crate) case: Case,
+}
+
+/// What the objects prove of an open episode. Like a wait, it never settles.
+#[derive(Debug, Default, PartialEq, Hash)]
+pub(crate) struct DiagnosisRow {
+    pub(crate) cluster: Name,
+    pub(crate) namespace: Name,
+    pub(crate) episode: Name,
+    pub(crate) started_at: i64,
+    pub(crate) check: &'static str,
+    pub(crate) object: String,
+    pub(crate) summary: String,
+    pub(crate) fix: String,
+    pub(crate) caution: &'static str,
+    pub(crate) ruled_out: String,
+    pub(crate) unchecked: String,
+}
+
 pub(crate) struct NodeRow {
     pub(crate) cluster: String,
     pub(crate) node: String,
@@ -184,6 +208,7 @@ pub struct Rows {
     pub(crate) observations: Vec<Observation>,
     pub(crate) volumes: Vec<VolumeRow>,
     pub(crate) waits: Vec<Wait>,
+    pub(crate) diagnoses: Vec<DiagnosisRow>,
 }
 
 /// Finds a settled row again, should it have to be retracted.
@@ -205,10 +230,11 @@ impl Rows {
         self.observations.append(&mut other.observations);
         self.volumes.append(&mut other.volumes);
         self.waits.append(&mut other.waits);
+        self.diagnoses.append(&mut other.diagnoses);
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.episodes.len() + self.observations.len() + self.volumes.len() + self.waits.len()
+        self.episodes.len() + self.observations.len() + self.volumes.len() + self.waits.len() + self.diagnoses.len()
     }
 
     pub(crate) fn clear(&mut self) {
@@ -216,6 +242,7 @@ impl Rows {
         self.observations.clear();
         self.volumes.clear();
         self.waits.clear();
+        self.diagnoses.clear();
     }
 
     pub(crate) fn identities(&self) -> impl Iterator<Item = RowId> {
@@ -236,7 +263,10 @@ impl Rows {
         let changes = episodes.iter().filter(|it| !it.is_alive()).map(Episode::last_change);
         let changes = changes.chain(observations.iter().map(|it| it.time)).chain(volumes.iter().map(|it| it.time));
         let last_change = changes.filter(|&change| change > time).max();
-        (Self { episodes, observations, volumes, waits: std::mem::take(&mut self.waits) }, last_change)
+        (
+            Self { episodes, observations, volumes, waits: std::mem::take(&mut self.waits), diagnoses: Vec::new() },
+            last_change,
+        )
     }
 
     /// Removes the rows that are among `known`, and returns those of `known` that are not here.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::coverage::{GapRow, SourceRow};
 use crate::hash::hash_of;
-use crate::rows::{Episode, NodeRow, Observation, PluginRow, Rows, VolumeRow, Wait};
+use crate::rows::{DiagnosisRow, Episode, NodeRow, Observation, PluginRow, Rows, VolumeRow, Wait};
 use crate::time::SECOND;
 
 /// The tables derived from the records.
@@ -23,11 +23,12 @@ pub enum Table {
     Nodes,
     Plugins,
     Waits,
+    Diagnoses,
 }
 
 impl Table {
-    pub const ALL: [Self; 6] =
-        [Self::Episodes, Self::Observations, Self::Volumes, Self::Nodes, Self::Plugins, Self::Waits];
+    pub const ALL: [Self; 7] =
+        [Self::Episodes, Self::Observations, Self::Volumes, Self::Nodes, Self::Plugins, Self::Waits, Self::Diagnoses];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -37,12 +38,13 @@ impl Table {
             Self::Nodes => "nodes",
             Self::Plugins => "plugins",
             Self::Waits => "waits",
+            Self::Diagnoses => "diagnoses",
         }
     }
 
     pub fn time_column(self) -> &'static str {
         match self {
-            Self::Episodes => "started_at",
+            Self::Episodes | Self::Diagnoses => "started_at",
             Self::Observations | Self::Volumes => "time",
             Self::Nodes | Self::Plugins => "valid_from",
             Self::Waits => "since",
@@ -57,16 +59,18 @@ impl Table {
             Self::Nodes => NodeRow::batch(&[]),
             Self::Plugins => PluginRow::batch(&[]),
             Self::Waits => Wait::batch(&[]),
+            Self::Diagnoses => DiagnosisRow::batch(&[]),
         }
         .schema()
     }
 }
 
 impl Rows {
-    pub const TABLES: [Table; 4] = [Table::Episodes, Table::Observations, Table::Volumes, Table::Waits];
+    pub const TABLES: [Table; 5] =
+        [Table::Episodes, Table::Observations, Table::Volumes, Table::Waits, Table::Diagnoses];
 
     /// One batch for each table that groups yield, in time order, which compresses best.
-    pub fn batches(parts: &[&Self]) -> [(Table, RecordBatch); 4] {
+    pub fn batches(parts: &[&Self]) -> [(Table, RecordBatch); 5] {
         fn sorted<'r, R: Tabular + 'r>(rows: impl Iterator<Item = &'r R>, time: fn(&R) -> i64) -> RecordBatch {
             let mut rows: Vec<_> = rows.collect();
             rows.sort_by_key(|row| time(row));
@@ -77,6 +81,7 @@ impl Rows {
             (Table::Observations, sorted(parts.iter().flat_map(|it| &it.observations), |row| row.time)),
             (Table::Volumes, sorted(parts.iter().flat_map(|it| &it.volumes), |row| row.time)),
             (Table::Waits, sorted(parts.iter().flat_map(|it| &it.waits), |row| row.since)),
+            (Table::Diagnoses, sorted(parts.iter().flat_map(|it| &it.diagnoses), |row| row.started_at)),
         ]
     }
 }
@@ -222,6 +227,20 @@ columns! {
         "since": time(Some(it.since)),
         "episode": text(&it.episode),
         "reason": text(&it.reason),
+        "row_hash": count(Some(hash_of(it))),
+    }
+    DiagnosisRow(it) {
+        "cluster": text(&it.cluster),
+        "namespace": text(&it.namespace),
+        "episode": text(&it.episode),
+        "started_at": time(Some(it.started_at)),
+        "check": text(it.check),
+        "object": text(&it.object),
+        "summary": text(&it.summary),
+        "fix": text(&it.fix),
+        "caution": text(it.caution),
+        "ruled_out": text(&it.ruled_out),
+        "unchecked": text(&it.unchecked),
         "row_hash": count(Some(hash_of(it))),
     }
     NodeRow(it) {

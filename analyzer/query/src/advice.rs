@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use mountwatch_episodes::classify::{Rules, is_pasteable};
+use mountwatch_diagnose::is_pasteable;
+use mountwatch_episodes::classify::Rules;
 
 const PLACEHOLDERS: [&str; 5] = ["namespace", "pod", "volume", "node", "driver"];
 /// What a command does without, by the words before a name that is unknown. It then lists everything, or uses the

@@ -205,6 +205,7 @@ impl Evaluator {
             for (cluster, batches) in self.fold_state.take_node_batches() {
                 self.derived.replace_nodes(&cluster, batches.into())?;
             }
+            self.has_working_changed |= self.fold_state.diagnose();
             if std::mem::take(&mut self.has_working_changed) {
                 self.derived.replace_working(self.fold_state.working_rows(Rows::batches).into_flattened())?;
             }

@@ -53,6 +53,9 @@ fn chain(links: &[Link], waiter: &str, lines: &mut Vec<String>) {
             link.holder_state.as_ref().map(|it| format!(", which is {}", it.replace('_', " "))).unwrap_or_default();
         lines.extend(link.held_by.iter().map(|node| format!("{indent}  Held by {node}{state}.")));
     }
+}
+
+fn advice(links: &[Link], lines: &mut Vec<String>) {
     // The last may be a silent wait, of which one before it knows more.
     let advised = links.iter().rposition(|it| it.advice.next_step.is_some());
     lines.extend(advised.into_iter().flat_map(|at| remarks(&links[at].note, &links[at].advice)));
@@ -81,6 +84,18 @@ fn slow_step(link: &Link) -> impl Iterator<Item = String> {
     let holder = link.held_by.as_ref().map(|node| format!(", while {node} held it")).unwrap_or_default();
     let evidence = link.evidence.iter().map(|it| format!("    | {it}"));
     [format!("  {} took {bound}{}{holder}{why}", step(link), spoken(link))].into_iter().chain(evidence)
+}
+
+fn diagnosis(answer: &WhyAnswer) -> Vec<String> {
+    let mut rows = Vec::new();
+    if let Some(diagnosis) = &answer.diagnosis {
+        rows.extend([("Because", diagnosis.summary.clone()), ("Fix", diagnosis.fix.clone())]);
+        rows.extend(diagnosis.caution.clone().map(|caution| ("Caution", caution)));
+    }
+    rows.extend((!answer.ruled_out.is_empty()).then(|| ("Ruled out", answer.ruled_out.join(", "))));
+    let lacking = || format!("what kubectl get {} -A -o json would show", answer.unchecked.join(","));
+    rows.extend((!answer.unchecked.is_empty()).then(|| ("Unchecked", lacking())));
+    rows.into_iter().map(|(label, text)| format!("  {label:<10} {text}")).collect()
 }
 
 fn headline_for_members(answer: &WhyAnswer, name: &str) -> String {
@@ -139,11 +154,16 @@ pub(crate) fn text(answer: &WhyAnswer) -> String {
     lines.extend(answer.members.iter().map(|it| member(it, answer.as_of)));
     lines.extend((answer.unlisted > 0).then(|| format!("  and {} more", answer.unlisted)));
     let pull = if answer.steps.iter().all(Link::is_timed) { "" } else { ", perhaps for its image pull" };
+    lines.extend(diagnosis(answer));
     lines.extend((!answer.steps.is_empty()).then(|| format!("Its start was slow{pull}:")));
     lines.extend(answer.steps.iter().flat_map(slow_step));
     for links in &answer.chains {
         let waiter = links.first().and_then(|it| it.pod.as_ref().or(it.claim.as_ref())).filter(|_| has_members);
         chain(links, waiter.map_or("It", String::as_str), &mut lines);
+        // The rules' advice lists suspects, of which a diagnosis has named the one.
+        if answer.diagnosis.is_none() || answer.chains.len() > 1 {
+            advice(links, &mut lines);
+        }
     }
     lines.extend((!answer.chains.is_empty()).then(String::new));
     lines.extend(

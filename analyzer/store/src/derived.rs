@@ -177,7 +177,7 @@ impl Derived {
         self.write(&Place::settled(self.day), added)
     }
 
-    /// Replaces the working episodes, observations, volumes and waits, where they differ.
+    /// Replaces the working rows of the tables that groups yield, where they differ.
     pub fn replace_working(&mut self, mut batches: Batches) -> Result<()> {
         let place = Place::working("");
         for table in Rows::TABLES {

@@ -33,6 +33,7 @@ pub fn record(view: &view::Record, encoded: &[u8]) -> Option<Vec<u8>> {
             owned::object::State::Claim(it) => {
                 it.conditions.iter_mut().for_each(|condition| mask(&mut condition.message))
             }
+            owned::object::State::Snapshot(it) => mask(&mut it.error),
             _ => return None,
         },
         owned::record::Body::Rejected(rejected) => {
@@ -61,6 +62,7 @@ fn has_credentials(record: &view::Record) -> bool {
                 conditions.any(|condition| changes(crate::text(condition.message)))
             }
             State::Claim(it) => it.conditions.iter().any(|condition| changes(crate::text(condition.message))),
+            State::Snapshot(it) => changes(crate::text(it.error)),
             _ => false,
         },
         Some(Body::Rejected(rejected)) => masked_payload(rejected.topic, rejected.payload).is_some(),

@@ -159,11 +159,11 @@ impl Node {
                     runtime_version: version("runtime_version"),
                     ready: "True".into(),
                     ready_since_micros: Some(api.second(time)),
-                    taints: Vec::new(),
+                    ..Default::default()
                 };
                 api.change(time, change, &object, State::Node(state.clone()));
                 let image = format!("registry.example/ebs-plugin:{}", version("driver_version"));
-                let csi_plugin = Some(proto::CsiPlugin { driver: DISKS.into(), image, controller: false });
+                let csi_plugin = Some(proto::CsiPlugin { driver: DISKS.into(), image, ..Default::default() });
                 let (node, phase) = (machine.name.clone(), "Running".into());
                 let plugin = api.object("", &format!("ebs-node-{}-{}", machine.name, change as u8), time);
                 let pod = proto::Pod { node, phase, started: true, csi_plugin, ..Default::default() };

@@ -104,6 +104,8 @@ impl Volume {
             claim_name: claim.name.clone(),
             claim_uid: claim.uid.clone(),
             multi_node: self.driver == FILES,
+            access_modes: vec![if self.driver == FILES { "ReadWriteMany" } else { "ReadWriteOnce" }.into()],
+            ..Default::default()
         }
     }
 

@@ -18,7 +18,6 @@ use self::diagnosis::Diagnosed;
 pub(crate) use self::diagnosis::{Diagnosis, evidence};
 use self::rules::Meaning;
 pub use self::rules::{Remedy, Rules};
-pub use self::subject::is_pasteable;
 pub(crate) use self::subject::{Subject, author_of};
 pub(crate) use self::vocabulary::{Depth, Milestone, Operation};
 pub use self::vocabulary::{Outcome, Role};

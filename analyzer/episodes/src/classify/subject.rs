@@ -103,12 +103,6 @@ fn fill<'a>(field: &mut &'a str, value: &'a str) {
     }
 }
 
-/// Advice holds commands that people will paste, so only plain names go into it.
-pub fn is_pasteable(name: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-/".contains(&byte);
-    !name.is_empty() && !name.starts_with('-') && name.bytes().all(is_plain)
-}
-
 /// The driver that a text names as such.
 pub(super) fn driver_in(text: &str) -> &str {
     static DRIVER: LazyLock<Regex> = LazyLock::new(|| {

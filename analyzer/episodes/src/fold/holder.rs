@@ -1,12 +1,13 @@
 //! The verdict on a node that holds a volume: how it is, what keeps it from letting go, and what is safe to do.
 
 use foldhash::HashMap;
+use mountwatch_diagnose::pasteable;
 use mountwatch_proto::view::Attachment;
 
 use super::placing::Placed;
 use super::timeline::{End, Run};
 use super::{Folded, handover};
-use crate::classify::{MULTI_ATTACH, Operation, is_pasteable};
+use crate::classify::{MULTI_ATTACH, Operation};
 use crate::identity::health::Health::{self, *};
 use crate::identity::health::UNDATED;
 use crate::identity::index::ObjectIndex;
@@ -80,7 +81,7 @@ pub(super) fn judge<'a>(runs: &[Run<'a>], placed: &[Placed<'a>], objects: &Objec
                     let note = format!("{} {}", episode.node, describe(health));
                     let is_stranded =
                         run.key.operation == Operation::Unmount && matches!(health.1, NotReady | Unreachable);
-                    let step = is_stranded.then(|| step_for_silent(&pasteable(&episode.node, "<node>")));
+                    let step = is_stranded.then(|| step_for_silent(pasteable(&episode.node, "<node>")));
                     episodes[index].add_note(&note);
                     episodes[index].next_step = step.unwrap_or_default();
                 }
@@ -194,10 +195,6 @@ fn describe((since, health): (i64, Health)) -> String {
     }
 }
 
-fn pasteable(name: &str, placeholder: &str) -> String {
-    if is_pasteable(name) { name } else { placeholder }.to_owned()
-}
-
 fn step_for_silent(node: &str) -> String {
     format!(
         "{node} may still be writing. Bring it back, or switch it off and only then run \
@@ -307,7 +304,7 @@ impl<'c, 'a> Holder<'c, 'a> {
                 "Wait: Kubernetes removes the pod and detaches. If it does not, read the controller manager's log. \
                  Keep {node} switched off until the volume has moved."
             ),
-            (Some(NotReady | Unreachable), _) => step_for_silent(&node),
+            (Some(NotReady | Unreachable), _) => step_for_silent(node),
             (Some(Tainted), _) => format!(
                 "{node} is up and may be writing, so a forced detach can corrupt the volume. Switch it off, or run \
                  kubectl taint node {node} node.kubernetes.io/out-of-service- and let its pod stop in the ordinary way."

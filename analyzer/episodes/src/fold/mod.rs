@@ -5,6 +5,7 @@
 //! linked to what blocks them ([`chain`], [`holder`]), and to who waits now ([`waits`]).
 
 mod carrying;
+mod cases;
 mod cause;
 mod chain;
 mod claims;
@@ -32,7 +33,7 @@ use self::timeline::Run;
 use crate::identity::Context;
 use crate::identity::fact::{Fact, Wordings};
 use crate::identity::index::ObjectIndex;
-use crate::rows::{Episode, Observation, Rows};
+use crate::rows::{Episode, Observation, OpenCase, Rows};
 
 #[derive(Default)]
 pub(crate) struct Folded {
@@ -86,6 +87,10 @@ impl<'a> Fold<'a> {
         let order = as_packed.into_iter().map(|index| index as usize);
         let rows = observation::rows(&self.runs, episodes, &self.placed, &self.objects, order);
         rows.map(|(row, item)| Ok(Observation { quoted: observation::quoted(item, self.wordings)?, ..row }))
+    }
+
+    pub(crate) fn cases(&self, episodes: &[Episode]) -> Vec<OpenCase> {
+        cases::of(self.facts, &self.runs, episodes, &self.objects)
     }
 
     /// Oldest first, with enough to recognise them by.

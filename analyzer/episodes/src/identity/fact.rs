@@ -38,7 +38,8 @@ pub(crate) trait Wordings {
 
 pub(crate) enum Content<'a> {
     Message(Classification<'a>, Provenance<'a>),
-    Object(Object<'a>),
+    /// With its encoded record.
+    Object(Object<'a>, &'a [u8]),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -86,14 +87,14 @@ impl<'a> Fact<'a> {
     pub(crate) fn object(&self) -> Option<&Object<'a>> {
         match &*self.content {
             Content::Message(..) => None,
-            Content::Object(object) => Some(object),
+            Content::Object(object, _) => Some(object),
         }
     }
 
     pub(crate) fn message(&self) -> Option<(&Classification<'a>, &Provenance<'a>)> {
         match &*self.content {
             Content::Message(classification, provenance) => Some((classification, provenance)),
-            Content::Object(_) => None,
+            Content::Object(..) => None,
         }
     }
 

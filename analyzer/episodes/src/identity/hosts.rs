@@ -42,7 +42,7 @@ fn only_match<'a>(host: &'a str, mut nodes: impl Iterator<Item = &'a str>) -> &'
 fn node_in<'a>(fact: &Fact<'a>) -> Option<&'a str> {
     let node = match &*fact.content {
         Content::Message(classification, _) => classification.subject.node,
-        Content::Object(object) => match object.state.as_ref()? {
+        Content::Object(object, _) => match object.state.as_ref()? {
             State::Pod(pod) => pod.node,
             State::Attachment(attachment) => attachment.node,
             _ => "",

@@ -106,6 +106,16 @@ impl Listings {
     }
 }
 
+impl mountwatch_diagnose::Listings for Listings {
+    fn has_listed(&self, kind: &str) -> bool {
+        self.first_after(kind, i64::MIN).is_some()
+    }
+
+    fn is_missing(&self, kind: &str, seen: i64) -> bool {
+        self.first_after(kind, seen).is_some()
+    }
+}
+
 fn reach(listed: i64, is_first: bool) -> i64 {
     if is_first { i64::MIN } else { listed - MISSED_WITHIN }
 }

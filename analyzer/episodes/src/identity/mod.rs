@@ -1,6 +1,5 @@
 //! Works out which pods, claims, volumes and nodes the facts are about, and what is known of each over time.
 
-mod drivers;
 pub(crate) mod fact;
 mod first_seen;
 pub(crate) mod health;

@@ -75,7 +75,7 @@ pub(crate) fn global_volume<'a>(Classification { subject, operation, .. }: &Clas
 pub(crate) fn of_fact(fact: &Fact, mentions: &mut Vec<Mention>) {
     match &*fact.content {
         Content::Message(classification, provenance) => of_message(fact.time, classification, provenance, mentions),
-        Content::Object(object) => of_object(object, mentions),
+        Content::Object(object, _) => of_object(object, mentions),
     }
 }
 

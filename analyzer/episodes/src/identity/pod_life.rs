@@ -1,6 +1,6 @@
 //! How far one pod had come, and when.
 
-use mountwatch_proto::view::{Pod, PodVolume};
+use mountwatch_proto::view::{Object, Pod, PodVolume};
 
 use super::fact::Fact;
 use super::objects::{Life, When};
@@ -25,6 +25,7 @@ pub(crate) struct PodLife<'a> {
     pub(crate) node: &'a str,
     /// The pod's own record, if there is one.
     pub(crate) spec: Option<&'a Pod<'a>>,
+    pub(crate) meta: Option<&'a Object<'a>>,
     pub(crate) start: i64,
     pub(crate) scheduled: Option<When>,
     /// When all its volumes were first mounted.
@@ -167,7 +168,7 @@ impl<'a> PodLife<'a> {
     pub(super) fn learn_from(&mut self, life: &Life<'a, Pod<'a>>) {
         self.learn(life.meta.namespace, life.meta.name, life.state.node);
         if self.spec.is_none_or(|spec| spec.volumes.is_empty()) {
-            self.spec = Some(life.state);
+            (self.spec, self.meta) = (Some(life.state), Some(life.meta));
         }
         self.start = self.start.min(life.created);
         let states = || life.versions.iter().map(|(_, _, state)| state);

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use mountwatch_diagnose::images::{driver_named, family_of, version_of};
 use mountwatch_proto::{CsiPlugin, Node, Object, object::State};
 use serde::{Deserialize, Serialize};
 
-use super::drivers::{driver_named, family_of, version_of};
 use super::first_seen::FirstSeen;
 use super::health::{Health, HealthHistory};
 use super::hosts::{may_be_host_of, short_name};
@@ -119,7 +119,7 @@ impl Topology {
                 }
             }
             Some(State::Pod(pod)) => {
-                let Some(CsiPlugin { driver, image, controller }) =
+                let Some(CsiPlugin { driver, image, controller, .. }) =
                     pod.csi_plugin.as_ref().filter(|_| !pod.node.is_empty())
                 else {
                     return;

@@ -27,6 +27,7 @@ impl Cluster {
             return Ok(Vec::new());
         }
         self.cut_at = Some(time);
+        self.inventory.forget(time, &self.topology.listings);
         let first_heard = self.sources.began_at().unwrap_or(i64::MAX);
         let after = self.archives.last_cut().unwrap_or(first_heard);
         let earlier = EARLIER_CUTS.map(|age| time - age).into_iter().filter(|&it| it > after);

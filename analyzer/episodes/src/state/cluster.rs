@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use arrow_array::RecordBatch;
 use foldhash::{HashMap, HashSet};
+use mountwatch_diagnose::Inventory;
 use mountwatch_proto::record::Body;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +19,7 @@ use crate::identity::Context;
 use crate::identity::names::{Mention, Name};
 use crate::identity::namesakes::Namesakes;
 use crate::identity::topology::Topology;
-use crate::rows::{Episode, RowId, Rows};
+use crate::rows::{Episode, OpenCase, RowId, Rows};
 use crate::tables::{Table, Tabular};
 use crate::time::{HOUR, MINUTE};
 
@@ -31,6 +32,8 @@ pub(super) struct Working {
     /// Folded again after a restart.
     #[serde(skip)]
     pub(super) rows: Rows,
+    #[serde(skip)]
+    pub(super) cases: Vec<OpenCase>,
     /// The watermark at which to look again.
     wake_at: Option<i64>,
 }
@@ -49,6 +52,7 @@ pub(super) struct Cluster {
     #[serde(skip)]
     names: Vec<Name>,
     pub(super) topology: Topology,
+    pub(super) inventory: Inventory,
     /// By node, the groups whose rows may change with it, however old their facts are.
     pub(super) dependents: HashMap<u64, HashSet<GroupId>>,
     pub(super) sources: Sources,
@@ -103,6 +107,7 @@ impl Cluster {
                 }
                 self.add_packed(mentions, time, &intake.packed.bytes[packed]);
             }
+            Item::Inventoried(version) => self.inventory.add(version),
             Item::Shared(body) => self.add_shared(time, *body),
         }
     }
@@ -230,14 +235,18 @@ impl Cluster {
         {
             return Ok(Refolded::Needs(cut.archive));
         }
+        let cases = fold.cases(&folded.rows.episodes);
         let last_end = folded.rows.episodes.iter().map(Episode::last_change).max().unwrap_or(i64::MIN);
         let retracted = folded.rows.remove_known(&group.settled);
         // An episode that a listing ended depends on that listing being the first.
         let newest = self.groups.newest(id).max(last_end);
         let (rows, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
         let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
-        let working = (wake_at.is_some() || !rows.episodes.is_empty() || !rows.waits.is_empty())
-            .then_some(Working { rows, wake_at });
+        let working = (wake_at.is_some() || !rows.episodes.is_empty() || !rows.waits.is_empty()).then_some(Working {
+            rows,
+            cases,
+            wake_at,
+        });
         let mut packed = Packer::default();
         packed.retracted(&retracted)?;
         packed.settled(&folded.rows.identities().collect())?;

@@ -1,6 +1,7 @@
 //! Folds a state for the last time. Nothing is remembered, so the rows are handed on as they are made.
 
 use anyhow::Result;
+use mountwatch_diagnose::Present;
 use rayon::prelude::*;
 
 use super::FoldState;
@@ -29,7 +30,13 @@ impl<T> Outlet<'_, T> {
         Ok(())
     }
 
-    fn fold(&mut self, cluster: &Cluster, id: GroupId, part: Part, wants_observations: bool) -> Result<()> {
+    fn fold(
+        &mut self,
+        (cluster, present): &(&Cluster, Present),
+        id: GroupId,
+        part: Part,
+        wants_observations: bool,
+    ) -> Result<()> {
         let packed = cluster.groups.parts.packed_with(id, part)?;
         let group = packed.unpack()?;
         let (fold, folded) = Fold::new(&group.facts, &packed, &[], cluster.context())?;
@@ -39,6 +46,7 @@ impl<T> Outlet<'_, T> {
                 self.hand_on_from(ROWS_AT_ONCE)?;
             }
         }
+        self.rows.diagnoses.extend(cluster.diagnoses(&fold.cases(&folded.rows.episodes), present));
         self.rows.append(folded.rows);
         self.hand_on_from(ROWS_AT_ONCE)
     }
@@ -54,10 +62,11 @@ impl FoldState {
         // Each part is freed as soon as it is folded, and the rows of later groups get its memory.
         let mut queue: Vec<_> =
             queue.map(|(cluster, id)| (cluster, id, clusters.all[cluster].groups.parts.take(id))).collect();
+        let clusters: Vec<_> = clusters.all.iter().map(|cluster| (cluster, cluster.present())).collect();
         let task = |groups: &mut [(usize, GroupId, Part)]| {
             let mut outlet = Outlet { rows: Rows::default(), convert: &convert, converted: Vec::new() };
             for (cluster, id, part) in groups {
-                outlet.fold(&clusters.all[*cluster], *id, std::mem::take(part), wants_observations)?;
+                outlet.fold(&clusters[*cluster], *id, std::mem::take(part), wants_observations)?;
             }
             outlet.hand_on_from(1).map(|()| outlet.converted)
         };

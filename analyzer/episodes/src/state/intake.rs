@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::Result;
+use mountwatch_diagnose::Version;
 use mountwatch_proto as owned;
 use mountwatch_proto::view::{Body, Object, Record, State};
 use prost::Message as _;
@@ -28,6 +29,7 @@ pub(super) enum Item {
     },
     /// The fact that follows stands for expired records.
     Carried,
+    Inventoried(Version),
     /// Bears on the whole cluster.
     Shared(Box<owned::record::Body>),
 }
@@ -116,8 +118,11 @@ impl<'c> Intake<'c> {
         let (is_fact, is_shared) = match &object.state {
             Some(State::Node(_) | State::CsiNode(_)) => (false, true),
             Some(State::Pod(pod)) => (true, pod.csi_plugin.is_some()),
-            other => (other.is_some(), false),
+            Some(State::Volume(_) | State::Claim(_) | State::Attachment(_)) => (true, false),
+            _ => (false, false),
         };
+        self.items
+            .extend(Version::of(time, object, encoded).map(|version| (cluster, time, Item::Inventoried(version))));
         if is_fact {
             let starts = self.ends();
             names::of_object(object, &mut self.names);
@@ -161,6 +166,7 @@ fn source_of(body: &Body) -> Option<&'static str> {
             State::Volume(_) => "persistentvolumes",
             State::Claim(_) => "persistentvolumeclaims",
             State::Attachment(_) => "volumeattachments",
+            _ => return None,
         },
         _ => return None,
     })

@@ -6,6 +6,7 @@ mod checkpoint;
 mod cluster;
 mod compressed;
 mod cut;
+mod diagnosing;
 mod finish;
 mod groups;
 mod intake;

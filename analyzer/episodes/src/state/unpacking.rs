@@ -136,11 +136,13 @@ impl<'a> Unpacker<'a> {
                     self.facts.push(Fact { time, id, count, content: content.clone(), packed_at });
                 }
                 Entry::Object(encoded) => {
-                    let Record { time_micros: time, body: Some(Body::Object(object)) } = Record::decode(keep(encoded))?
+                    let encoded = keep(encoded);
+                    let Record { time_micros: time, body: Some(Body::Object(object)) } = Record::decode(encoded)?
                     else {
                         bail!("a packed object is none");
                     };
-                    let (id, content) = (xxhash_rust::xxh3::xxh3_64(encoded), Rc::new(Content::Object(object)));
+                    let (id, content) =
+                        (xxhash_rust::xxh3::xxh3_64(encoded), Rc::new(Content::Object(object, encoded)));
                     self.facts.push(Fact { time, id, count: 1, content, packed_at });
                 }
                 Entry::Row(row, change) => *self.rows.entry(row).or_default() += i32::from(change),

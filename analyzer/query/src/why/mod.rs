@@ -1,5 +1,6 @@
 //! What a pod, claim or volume waits for, down to the root cause.
 
+mod diagnosis;
 mod link;
 mod members;
 mod question;
@@ -10,6 +11,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use self::diagnosis::Diagnosis;
 pub use self::link::Link;
 use self::link::without_blockers;
 pub use self::members::Member;
@@ -28,6 +30,13 @@ pub struct Answer {
     pub standing: Standing,
     pub as_of: Timestamp,
     pub subject: Option<Subject>,
+    pub diagnosis: Option<Diagnosis>,
+    /// What was looked at and is not at fault.
+    #[serde(default)]
+    pub ruled_out: Vec<String>,
+    /// The resources that a check needed and the source lacks.
+    #[serde(default)]
+    pub unchecked: Vec<String>,
     /// Each begins with an open episode of the subject, and ends with the one that all wait for.
     pub chains: Vec<Vec<Link>>,
     /// If nothing is open.
@@ -93,6 +102,9 @@ impl Session {
             standing: Standing::Unknown,
             as_of: time::timestamp(self.scope().as_of),
             subject: None,
+            diagnosis: None,
+            ruled_out: Vec::new(),
+            unchecked: Vec::new(),
             chains: Vec::new(),
             latest: None,
             since: None,
@@ -108,6 +120,7 @@ impl Session {
             Some(subject) => self.answer_for_one(subject, &mut answer).await?,
             None => {}
         }
+        self.add_diagnosis(&mut answer).await?;
         answer.doubts.extend(self.doubt_of_silent_mount(&answer.chains).await?);
         Ok(Answer { subject, incidents: self.incidents_of(&answer.chains).await?, ..answer })
     }

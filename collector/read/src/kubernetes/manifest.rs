@@ -7,59 +7,8 @@ use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::Kind;
 use crate::redact;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Event,
-    Node,
-    Pod,
-    Volume,
-    Claim,
-    Attachment,
-    CsiNode,
-}
-
-impl Kind {
-    /// Objects come before the events that refer to them.
-    pub const ALL: [Self; 7] =
-        [Self::Node, Self::CsiNode, Self::Volume, Self::Claim, Self::Attachment, Self::Pod, Self::Event];
-
-    /// Its resource's name in the API.
-    pub fn plural(self) -> &'static str {
-        match self {
-            Self::Event => "events",
-            Self::Node => "nodes",
-            Self::Pod => "pods",
-            Self::Volume => "persistentvolumes",
-            Self::Claim => "persistentvolumeclaims",
-            Self::Attachment => "volumeattachments",
-            Self::CsiNode => "csinodes",
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Event => "Event",
-            Self::Node => "Node",
-            Self::Pod => "Pod",
-            Self::Volume => "PersistentVolume",
-            Self::Claim => "PersistentVolumeClaim",
-            Self::Attachment => "VolumeAttachment",
-            Self::CsiNode => "CSINode",
-        }
-    }
-
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-
-    /// Longhorn, Metal³ and others have kinds of their own with these names.
-    fn of(api_version: Option<&str>, name: &str) -> Option<Self> {
-        let group = api_version.and_then(|it| it.split_once('/')).map_or("", |(group, _)| group);
-        Self::named(name).filter(|_| ["", "core", "events.k8s.io", "storage.k8s.io"].contains(&group))
-    }
-}
 
 impl Header {
     pub(crate) fn is_of_other_kind(&self) -> bool {
@@ -106,6 +55,8 @@ optional_fields! {
         #[serde(alias = "deprecatedLastTimestamp")] #[serde(default, deserialize_with = "time")] last_timestamp: Timestamp,
         #[serde(default, deserialize_with = "time")] event_time: Timestamp,
         series: Series,
+        provisioner: String,
+        volume_binding_mode: String,
     }
     Metadata {
         name: String,
@@ -125,6 +76,10 @@ optional_fields! {
         #[serde(rename = "volume.kubernetes.io/storage-provisioner")] provisioner: String,
         #[serde(rename = "volume.beta.kubernetes.io/storage-provisioner")] beta_provisioner: String,
         #[serde(rename = "pv.kubernetes.io/migrated-to")] migrated_to: String,
+        #[serde(rename = "volume.kubernetes.io/selected-node")] selected_node: String,
+        #[serde(rename = "storageclass.kubernetes.io/is-default-class")] is_default_class: String,
+        #[serde(rename = "storageclass.beta.kubernetes.io/is-default-class")] beta_is_default_class: String,
+        #[serde(rename = "volume.beta.kubernetes.io/storage-class")] beta_storage_class: String,
     }
     ObjectReference { kind: String, namespace: String, name: String, uid: String, }
     EventSource { component: String, host: String, }
@@ -139,28 +94,35 @@ optional_fields! {
         #[serde(default, deserialize_with = "time")] last_phase_transition_time: Timestamp,
         capacity: Storage,
         current_volume_attributes_class_name: String,
+        used: BTreeMap<String, Value>,
+        ready_to_use: bool,
+        error: VolumeError,
         attached: bool,
         attach_error: VolumeError,
         detach_error: VolumeError,
     }
     NodeInfo { kubelet_version: String, os_image: String, kernel_version: String, container_runtime_version: String, }
     Condition { r#type: String, status: String, reason: String, message: String, #[serde(default, deserialize_with = "time")] last_transition_time: Timestamp, #[serde(default, deserialize_with = "time")] last_heartbeat_time: Timestamp, }
-    ContainerStatus { restart_count: u32, state: ContainerState, }
+    ContainerStatus { name: String, restart_count: u32, state: ContainerState, last_state: ContainerState, }
     ContainerState { waiting: Waiting, running: Started, terminated: Started, }
-    Taint { key: String, }
+    Taint { key: String, value: String, effect: String, operator: String, }
     Waiting { reason: String, message: String, }
-    Started { #[serde(default, deserialize_with = "time")] started_at: Timestamp, }
+    Started { #[serde(default, deserialize_with = "time")] started_at: Timestamp, reason: String, exit_code: i32, }
     VolumeError { #[serde(default, deserialize_with = "time")] time: Timestamp, message: String, }
     Container { name: String, image: String, args: Vec<String>, env: Vec<EnvVar>, }
     EnvVar { value: String, }
     Resources { requests: Storage, }
     Storage { storage: Value, }
     AttachmentSource { persistent_volume_name: String, inline_volume_spec: Value, }
-    NodeAffinity { required: NodeSelector, }
+    Affinity { node_affinity: NodeAffinity, }
+    NodeAffinity { #[serde(alias = "requiredDuringSchedulingIgnoredDuringExecution")] required: NodeSelector, }
     NodeSelector { node_selector_terms: Vec<SelectorTerm>, }
-    SelectorTerm { match_expressions: Vec<Requirement>, }
-    Requirement { key: String, values: Vec<String>, }
+    SelectorTerm { match_labels: BTreeMap<String, String>, match_expressions: Vec<Requirement>, match_fields: Vec<Requirement>, }
+    Requirement { key: String, operator: String, values: Vec<String>, }
     CsiNodeDriver { name: String, allocatable: Allocatable, }
+    SecurityContext { fs_group: i64, fs_group_change_policy: String, }
+    Strategy { r#type: String, }
+    Template { spec: Box<Spec>, }
     Allocatable { count: u32, }
     VolumeSource {
         driver: String,
@@ -169,7 +131,23 @@ optional_fields! {
     Spec {
         node_name: String,
         taints: Vec<Taint>,
+        unschedulable: bool,
+        node_selector: BTreeMap<String, String>,
+        affinity: Affinity,
+        tolerations: Vec<Taint>,
+        security_context: SecurityContext,
         access_modes: Vec<String>,
+        volume_mode: String,
+        persistent_volume_reclaim_policy: String,
+        selector: SelectorTerm,
+        data_source: ObjectReference,
+        attach_required: IgnoredAny,
+        fs_group_policy: String,
+        hard: BTreeMap<String, Value>,
+        replicas: u32,
+        strategy: Strategy,
+        update_strategy: IgnoredAny,
+        template: Template,
         containers: Vec<Container>,
         volumes: Vec<Map<String, Value>>,
         storage_class_name: String,
@@ -254,6 +232,11 @@ impl Manifest {
             (in_spec(|spec| spec.capacity.is_some()), Kind::Volume),
             (in_spec(|spec| spec.resources.is_some()), Kind::Claim),
             (in_spec(|spec| spec.drivers.is_some()), Kind::CsiNode),
+            (self.provisioner.is_some(), Kind::StorageClass),
+            (in_spec(|spec| spec.attach_required.is_some()), Kind::CsiDriver),
+            (in_spec(|spec| spec.hard.is_some()), Kind::Quota),
+            (in_spec(|spec| spec.strategy.is_some()), Kind::Deployment),
+            (in_spec(|spec| spec.update_strategy.is_some() && spec.replicas.is_none()), Kind::DaemonSet),
         ]
         .into_iter()
         .find_map(|(fits, kind)| fits.then_some(kind))

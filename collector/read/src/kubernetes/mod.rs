@@ -1,17 +1,21 @@
 //! Reduces Kubernetes API objects to records, whether they come from a file, a watch or OTLP.
 
 mod event;
+mod kind;
 mod manifest;
 mod node;
+mod placement;
 mod pod;
+mod settings;
 mod storage;
 
-use mountwatch_proto::{Object, Record, object::State, record::Body};
+use mountwatch_proto::{CsiDriver, Object, Record, object::State, record::Body};
 
 pub use self::event::shipped_event;
+pub use self::kind::Kind;
 pub(crate) use self::manifest::Header;
+pub use self::manifest::Manifest;
 use self::manifest::micros;
-pub use self::manifest::{Kind, Manifest};
 pub(crate) use self::node::{node_labels, node_taints};
 pub(crate) use self::pod::most_telling;
 pub use self::storage::parse_quantity;
@@ -39,7 +43,7 @@ impl Manifest {
             return event::record(self);
         }
         let time = self.newest_time()?;
-        let Manifest { metadata, spec, status, .. } = self;
+        let Manifest { metadata, spec, status, provisioner, volume_binding_mode, .. } = self;
         let (mut meta, spec, status) = (metadata?, spec.unwrap_or_default(), status.unwrap_or_default());
         let state = match kind {
             Kind::Node => State::Node(node::state(meta.labels.take().unwrap_or_default(), spec, status)),
@@ -48,6 +52,14 @@ impl Manifest {
             Kind::Claim => State::Claim(storage::claim(&meta, spec, status)),
             Kind::Attachment => State::Attachment(storage::attachment(spec, status)),
             Kind::CsiNode => State::CsiNode(storage::csi_node(spec)),
+            Kind::StorageClass => State::StorageClass(settings::storage_class(&meta, provisioner, volume_binding_mode)),
+            Kind::CsiDriver => {
+                State::CsiDriver(CsiDriver { fs_group_policy: spec.fs_group_policy.unwrap_or_default() })
+            }
+            Kind::Quota => State::Quota(settings::quota(spec, status)?),
+            Kind::Snapshot => State::Snapshot(settings::snapshot(status)),
+            Kind::Deployment => State::Deployment(settings::deployment(spec)),
+            Kind::DaemonSet => State::DaemonSet(settings::daemon_set(spec)?),
             Kind::Event => return None,
         };
         let object = Object {

@@ -3,7 +3,8 @@
 use mountwatch_proto::{Condition, CsiPlugin, Pod, PodVolume};
 use serde_json::{Map, Value};
 
-use super::manifest::{Container, ContainerStatus, Metadata, Spec, Status, micros};
+use super::manifest::{Container, ContainerStatus, Metadata, Spec, Started, Status, micros};
+use super::placement;
 use crate::pattern::pattern;
 use crate::redact;
 
@@ -19,12 +20,15 @@ pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
     let restarted = containers().any(|container| container.restart_count.unwrap_or(0) > 0);
     let started_at = true_since("PodReadyToStartContainers").or(first_container);
     let owner = meta.owner_references.iter().flatten().next();
-    let volumes = spec.volumes.unwrap_or_default();
+    let (node, security) = (spec.node_name.clone().unwrap_or_default(), spec.security_context.as_ref());
     Pod {
-        node: spec.node_name.unwrap_or_default(),
+        placement: node.is_empty().then(|| placement::of_pod(&spec)),
+        fs_group: security.and_then(|it| it.fs_group),
+        fs_group_change_policy: security.and_then(|it| it.fs_group_change_policy.clone()).unwrap_or_default(),
+        node,
         owner_kind: owner.and_then(|owner| owner.kind.clone()).unwrap_or_default(),
         owner_name: owner.and_then(|owner| owner.name.clone()).unwrap_or_default(),
-        volumes: volumes.iter().map(|entry| volume(entry, meta.name.as_deref().unwrap_or(""))).collect(),
+        volumes: spec.volumes.iter().flatten().map(|entry| volume(entry, meta.name.as_deref().unwrap_or(""))).collect(),
         scheduled_micros: micros(true_since("PodScheduled").or(status.start_time)),
         reports_sandbox: status.condition("PodReadyToStartContainers").is_some(),
         started: started_at.is_some()
@@ -35,7 +39,7 @@ pub(super) fn state(meta: &Metadata, spec: Spec, status: Status) -> Pod {
         unscheduled: if_false("PodScheduled"),
         no_sandbox: if_false("PodReadyToStartContainers"),
         container_wait: most_telling(containers().filter_map(container_wait)),
-        csi_plugin: csi_plugin(&spec.containers.unwrap_or_default(), &volumes),
+        csi_plugin: csi_plugin(&spec, &status),
         phase: status.phase.unwrap_or_default(),
     }
 }
@@ -73,7 +77,8 @@ fn volume(entry: &Map<String, Value>, pod: &str) -> PodVolume {
 }
 
 /// A CSI pod is known by the standard sidecars; its driver is the container that is not one of them.
-fn csi_plugin(containers: &[Container], volumes: &[Map<String, Value>]) -> Option<CsiPlugin> {
+pub(super) fn csi_plugin(spec: &Spec, status: &Status) -> Option<CsiPlugin> {
+    let (containers, volumes) = (spec.containers.as_deref()?, spec.volumes.as_deref().unwrap_or_default());
     // A mirror's path says nothing of a container's role. On OpenShift all images have one name, so only its own does.
     let role = |container: &Container| {
         let image = container.image.as_deref().unwrap_or("").rsplit('/').next().unwrap_or("");
@@ -96,9 +101,31 @@ fn csi_plugin(containers: &[Container], volumes: &[Map<String, Value>]) -> Optio
     let driver = [named, socket_folder].into_iter().find_map(|pattern| {
         settings.clone().chain(host_paths.clone()).find_map(|text| Some(pattern.captures(text)?.get(1)?.as_str()))
     });
+    let (own, _) = containers.iter().zip(&roles).find(|(_, role)| !sidecar.is_match(role))?;
+    // The sidecars crash too while the driver is down.
+    let outages = status.container_statuses.iter().flatten().filter_map(|it| Some((it.name != own.name, outage(it)?)));
     Some(CsiPlugin {
         driver: driver.filter(|_| on_node).unwrap_or("").to_owned(),
-        image: containers.iter().zip(&roles).find(|(_, role)| !sidecar.is_match(role))?.0.image.clone()?,
+        image: own.image.clone()?,
         controller: controller && !on_node,
+        outage: outages.min_by_key(|(is_sidecar, _)| *is_sidecar).map(|(_, outage)| outage),
+    })
+}
+
+/// Named for the container.
+fn outage(container: &ContainerStatus) -> Option<Condition> {
+    let state = container.state.as_ref()?;
+    let waiting = state.waiting.as_ref().and_then(|it| it.reason.clone());
+    let waiting = waiting.filter(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason.as_str()));
+    let last_end = state.terminated.as_ref().or_else(|| container.last_state.as_ref()?.terminated.as_ref());
+    let has_crashed = state.terminated.is_some() && container.restart_count > Some(0);
+    let ending = |end: &Started| {
+        format!("{}, exit code {}", end.reason.as_deref().unwrap_or("ended"), end.exit_code.unwrap_or(0))
+    };
+    Some(Condition {
+        name: container.name.clone().unwrap_or_default(),
+        reason: waiting.or(has_crashed.then(|| "CrashLoopBackOff".to_owned()))?,
+        message: last_end.map(ending).unwrap_or_default(),
+        since_micros: None,
     })
 }

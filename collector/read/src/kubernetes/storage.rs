@@ -4,6 +4,7 @@ use mountwatch_proto::{Attachment, AttachmentError, Claim, Condition, CsiNode, V
 use serde_json::Value;
 
 use super::manifest::{Metadata, Spec, Status, Storage, VolumeError, micros};
+use super::placement;
 use crate::redact;
 
 pub(super) fn volume(meta: &Metadata, spec: Spec, status: Status) -> Volume {
@@ -33,10 +34,12 @@ pub(super) fn volume(meta: &Metadata, spec: Spec, status: Status) -> Volume {
         .find_map(|(name, fields)| Some((name, fields?)))
         .unwrap_or_default();
 
-    let terms = spec.node_affinity.and_then(|affinity| affinity.required?.node_selector_terms).unwrap_or_default();
-    let required = terms.iter().flat_map(|term| term.match_expressions.iter().flatten()).flat_map(|requirement| {
-        requirement.values.iter().flatten().map(|value| (requirement.key.as_deref().unwrap_or(""), value.as_str()))
-    });
+    let terms = placement::terms(spec.node_affinity.as_ref());
+    let requirements = || terms.iter().flat_map(|term| &term.requirements);
+    let required = requirements().flat_map(|it| it.values.iter().map(|value| (it.key.as_str(), value.as_str())));
+    let is_zonal =
+        requirements().all(|it| it.operator == "In" && (it.key.ends_with("zone") || it.key.ends_with("region")));
+    let phase = status.phase.unwrap_or_default();
     let labels = meta.labels.iter().flatten().map(|(key, value)| (key.as_str(), value.as_str()));
     let claim = spec.claim_ref.unwrap_or_default();
     Volume {
@@ -46,11 +49,16 @@ pub(super) fn volume(meta: &Metadata, spec: Spec, status: Status) -> Volume {
         storage_class: spec.storage_class_name.unwrap_or_default(),
         size_bytes: size(spec.capacity),
         zones: zones_in(labels.chain(required)),
-        phase: status.phase.unwrap_or_default(),
+        terms: if is_zonal { Vec::new() } else { terms },
+        labels: meta.labels.clone().filter(|_| phase != "Bound").unwrap_or_default(),
+        block: spec.volume_mode.as_deref() == Some("Block"),
+        reclaim_policy: spec.persistent_volume_reclaim_policy.unwrap_or_default(),
+        phase,
         claim_namespace: claim.namespace.unwrap_or_default(),
         claim_name: claim.name.unwrap_or_default(),
         claim_uid: claim.uid.unwrap_or_default(),
         multi_node: spec.access_modes.iter().flatten().any(|mode| is_multi_node(mode)),
+        access_modes: spec.access_modes.unwrap_or_default(),
     }
 }
 
@@ -69,7 +77,15 @@ pub(crate) fn zones_in<'a>(labels: impl Iterator<Item = (&'a str, &'a str)>) -> 
 pub(super) fn claim(meta: &Metadata, spec: Spec, status: Status) -> Claim {
     let provisioner = meta.annotations.as_ref().and_then(|it| it.provisioner.clone().or(it.beta_provisioner.clone()));
     let conditions = status.conditions.iter().flatten().filter(|it| it.is("True"));
+    let class = meta.annotations.as_ref().and_then(|it| it.beta_storage_class.clone()).or(spec.storage_class_name);
+    let snapshot = spec.data_source.filter(|it| it.kind.as_deref() == Some("VolumeSnapshot")).and_then(|it| it.name);
     Claim {
+        access_modes: spec.access_modes.unwrap_or_default(),
+        block: spec.volume_mode.as_deref() == Some("Block"),
+        wants_no_class: class.as_deref() == Some(""),
+        selected_node: meta.annotations.as_ref().and_then(|it| it.selected_node.clone()).unwrap_or_default(),
+        snapshot: snapshot.unwrap_or_default(),
+        selector: spec.selector.as_ref().map(placement::requirements).unwrap_or_default(),
         conditions: conditions
             .map(|it| Condition { name: it.r#type.clone().unwrap_or_default(), ..it.reduced() })
             .collect(),
@@ -78,7 +94,7 @@ pub(super) fn claim(meta: &Metadata, spec: Spec, status: Status) -> Claim {
         current_attributes_class: status.current_volume_attributes_class_name.unwrap_or_default(),
         volume: spec.volume_name.unwrap_or_default(),
         phase: status.phase.unwrap_or_default(),
-        storage_class: spec.storage_class_name.unwrap_or_default(),
+        storage_class: class.unwrap_or_default(),
         size_bytes: size(spec.resources.and_then(|resources| resources.requests)),
         provisioner: provisioner.unwrap_or_default(),
     }

@@ -152,6 +152,7 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
             // The second time in its row is that of the last transition.
             ready_since_micros: mail_time(pattern!(r" Ready [A-Za-z]+ .{25} [+-][0-9]{4} (.{25} [+-][0-9]{4})"), text),
             taints: node_taints(|key| text.contains(key)),
+            admission: None,
         };
         ("Node", State::Node(node))
     } else if has("Attacher") {
@@ -184,6 +185,8 @@ fn state(text: &str, name: &str) -> Option<(&'static str, State)> {
             claim_name: claim_name.to_owned(),
             claim_uid: String::new(),
             multi_node: is_multi_node(field(text, "Access Modes")),
+            reclaim_policy: owned("Reclaim Policy"),
+            ..Volume::default()
         };
         ("PersistentVolume", State::Volume(volume))
     } else if has("Volume") && has("Status") {

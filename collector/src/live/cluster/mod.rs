@@ -76,30 +76,34 @@ impl Cluster {
     }
 
     fn watch_of(&self, kind: Kind, out: &mpsc::Sender<Record>) -> Watch {
-        Watch::new(self.client.clone(), self.identity.clone(), kind, out.clone(), self.status.clone())
+        // A role or a cluster may lack an optional kind, and the collector works all the same.
+        let status = if Kind::OPTIONAL.contains(&kind) { Status::default() } else { self.status.clone() };
+        Watch::new(self.client.clone(), self.identity.clone(), kind, out.clone(), status)
     }
 
-    /// Lists every kind once, and says which could not be listed.
+    /// Lists every kind once, and says which of the required ones could not be listed.
     pub async fn list(self, out: mpsc::Sender<Record>) -> Result<Vec<String>> {
         let mut problems = Vec::new();
-        for kind in Kind::ALL {
+        for kind in Kind::REQUIRED {
             match self.watch_of(kind, &out).list().await {
                 Ok(_) => {}
-                Err(error) if problems.len() + 1 < Kind::ALL.len() && resource::is_answer(&error) => {
+                Err(error) if problems.len() + 1 < Kind::REQUIRED.len() && resource::is_answer(&error) => {
                     problems.push(format!("cannot list {}: {}", kind.plural(), resource::describe(&error)));
                 }
                 Err(error) => anyhow::bail!("cannot list {}: {}", kind.plural(), resource::describe(&error)),
             }
         }
+        // A diagnosis says by itself what it could not check.
+        join_all(Kind::OPTIONAL.map(async |kind| self.watch_of(kind, &out).list().await.ok())).await;
         Ok(problems)
     }
 
     /// Watches every kind until stopped.
     pub async fn watch(self, out: mpsc::Sender<Record>, heartbeat: Duration, stop: CancellationToken) {
-        let watches = join_all(Kind::ALL.map(|kind| self.watch_of(kind, &out).run(&self.relist)));
+        let watches = join_all(Kind::all().map(|kind| self.watch_of(kind, &out).run(&self.relist)));
         let heartbeats = async {
             loop {
-                let problems = Kind::ALL.map(Kind::plural).map(|source| (source, self.status.problem(source)));
+                let problems = Kind::REQUIRED.map(Kind::plural).map(|source| (source, self.status.problem(source)));
                 for (source, problem) in &problems {
                     let uid = self.identity.uid();
                     out.send(super::heartbeat_of_cluster(uid, source, "", heartbeat, problem.clone())).await.ok();

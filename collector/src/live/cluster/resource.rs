@@ -10,8 +10,7 @@ use serde_json::Value;
 use mountwatch_read::kubernetes::{Kind, Manifest};
 
 pub(super) fn api_resource(kind: Kind) -> ApiResource {
-    let group = if matches!(kind, Kind::Attachment | Kind::CsiNode) { "storage.k8s.io" } else { "" };
-    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, "v1", kind.name()), kind.plural())
+    ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(kind.group(), "v1", kind.name()), kind.plural())
 }
 
 /// Whether the API server itself refused, as opposed to being out of reach.

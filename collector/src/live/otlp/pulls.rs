@@ -57,7 +57,7 @@ impl Parts {
             }
             for log in group.scope_logs.iter().flat_map(|scope| &scope.log_records) {
                 let resource = text(&log.attributes, "k8s.resource.name");
-                let kind = Kind::ALL.into_iter().find(|kind| *kind != Kind::Event && Some(kind.plural()) == resource);
+                let kind = Kind::all().find(|kind| *kind != Kind::Event && Some(kind.plural()) == resource);
                 let Some(kind) = kind else { continue };
                 let time = (log.observed_time_unix_nano / 1000) as i64;
                 parts.entry(kind.name()).or_insert_with(|| Part { time, id: xxh3_64(&log.encode_to_vec()) });

@@ -9,7 +9,7 @@ const SOCKET_FOLDERS: [(&str, &str); 5] = [
     ("zfs-localpv", "zfs.csi.openebs.io"),
 ];
 
-pub(super) fn driver_named(name_or_folder: &str) -> &str {
+pub fn driver_named(name_or_folder: &str) -> &str {
     SOCKET_FOLDERS.iter().find(|(folder, _)| *folder == name_or_folder).map_or(name_or_folder, |(_, driver)| driver)
 }
 
@@ -20,14 +20,14 @@ fn split_image(image: &str) -> (&str, Option<&str>, &str) {
 }
 
 /// The tag, else the digest.
-pub(super) fn version_of(image: &str) -> &str {
+pub fn version_of(image: &str) -> &str {
     let (_, tag, digest) = split_image(image);
     tag.unwrap_or(digest)
 }
 
 /// What the images of one driver's controller and node plugin have in common. An image that is known only by its
 /// digest may share its name with every other driver's, as on OpenShift.
-pub(super) fn family_of(image: &str) -> &str {
+pub fn family_of(image: &str) -> &str {
     match split_image(image) {
         (_, None, digest) if !digest.is_empty() => digest,
         (name, ..) => name,

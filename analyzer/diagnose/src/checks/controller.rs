@@ -1,0 +1,74 @@
+//! Every pod of a driver's controller is down, so nothing provisions, attaches or detaches.
+
+use super::{Outcome, outage};
+use crate::case::{argument, reference};
+use crate::{Case, Kind, Present};
+
+pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
+    let attachment = case.attachment.as_ref();
+    let is_asked = match case.operation {
+        "provision" | "resize" | "modify" => true,
+        "attach" => attachment.is_some_and(|it| !it.attached) || !case.cause.is_empty(),
+        "detach" => attachment.is_some_and(|it| it.is_terminating()),
+        _ => false,
+    };
+    if !is_asked || !case.is_unanswered() || case.driver.is_empty() {
+        return None;
+    }
+    let controllers = present.controllers_of(&case.driver);
+    if controllers.iter().any(|(pod, plugin)| outage(pod, plugin).is_none()) {
+        return Some(Outcome::RuledOut);
+    }
+    // A managed cluster's controller runs out of sight, so none is no proof.
+    let Some((pod, plugin)) = controllers.first() else {
+        return (!present.is_listed(Kind::Plugin)).then_some(Outcome::Unchecked(Kind::Plugin));
+    };
+    let ((kind, name), namespace) = (pod.workload(), &pod.meta().namespace);
+    let undo = format!(
+        " If that began with an update, run kubectl rollout undo {} {}.",
+        kind.to_lowercase(),
+        argument(namespace, name)
+    );
+    let (state, look) = outage(pod, plugin)?;
+    Outcome::proved(
+        reference(kind, namespace, name),
+        format!(
+            "The controller of {}, {kind} {namespace}/{name} with image {}, has no working pod: {state}.",
+            case.driver, plugin.image
+        ),
+        format!("See why with {look}.{}", if kind == "Pod" { "" } else { &undo }),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::Case;
+    use crate::fixtures::*;
+
+    #[test]
+    fn a_controller_is_down_only_if_all_its_pods_are_and_only_for_what_it_has_not_answered() {
+        let controller = |name| {
+            let pod = object(
+                "Pod",
+                name,
+                with(plugin_spec("csi-attacher"), "/nodeName", json!("n1")),
+                json!({"phase": "Running"}),
+            );
+            owned_by(pod, "ReplicaSet", "disk-controller-5d8f")
+        };
+        let down = [node_plugin("n1"), crashing(controller("kube-system/one"))];
+        let late = case("attach", "deadline_exceeded");
+        blames(
+            &late,
+            &down,
+            "Deployment/kube-system/disk-controller",
+            &["CrashLoopBackOff", "OOMKilled", "rollout undo deployment disk-controller"],
+        );
+        blames_nothing(&late, &[&down[..], &[controller("kube-system/two")]].concat());
+        blames_nothing(&case("attach", "cloud_throttled"), &down);
+        blames_nothing(&case("mount", "deadline_exceeded"), &down);
+        blames_nothing(&Case { driver: "other.csi.example".into(), ..late }, &down);
+    }
+}

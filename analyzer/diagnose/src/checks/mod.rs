@@ -1,0 +1,119 @@
+//! The checks, and what they say together. Each returns `None` if it does not bear on the episode's step.
+
+mod attach_limit;
+mod claim_in_use;
+mod controller;
+mod fs_group;
+mod lost_holder;
+mod missing_class;
+mod named_volume;
+mod nearest_volume;
+mod node_name;
+mod node_plugin;
+mod out_of_reach;
+mod provisioner;
+mod quota;
+mod shared_claim;
+mod snapshot;
+mod stale_attachment;
+mod volumes_apart;
+
+use mountwatch_proto::{CsiPlugin, Pod};
+
+use crate::wording::{last_words, pasteable};
+use crate::{Case, Kind, Known, Present};
+
+type Check = fn(&Case, &Present) -> Option<Outcome>;
+
+/// Each with its name and what it looks at. The first proof stands, so what is only likely comes last.
+const CHECKS: [(&str, &str, Check); 17] = [
+    ("quota", "the quota", quota::check),
+    ("named_volume", "the volume that the claim names", named_volume::check),
+    ("nearest_volume", "the free volumes", nearest_volume::check),
+    ("missing_class", "the class", missing_class::check),
+    ("node_name", "the pod's nodeName", node_name::check),
+    ("snapshot", "the snapshot", snapshot::check),
+    ("provisioner", "the class's provisioner", provisioner::check),
+    ("controller", "the driver's controller", controller::check),
+    ("node_plugin", "the driver's plugin on the node", node_plugin::check),
+    ("volumes_apart", "the volumes' zones", volumes_apart::check),
+    ("out_of_reach", "the nodes that reach the volume", out_of_reach::check),
+    ("attach_limit", "the node's attach limit", attach_limit::check),
+    ("lost_holder", "the node that holds the volume", lost_holder::check),
+    ("shared_claim", "the claim's other pods", shared_claim::check),
+    ("stale_attachment", "the attachment's age", stale_attachment::check),
+    ("claim_in_use", "the claim's pods", claim_in_use::check),
+    ("fs_group", "the pod's fsGroup", fs_group::check),
+];
+
+#[derive(Debug)]
+pub struct Diagnosis {
+    pub check: &'static str,
+    /// `Kind/name` or `Kind/namespace/name`.
+    pub object: String,
+    pub summary: String,
+    pub fix: String,
+    pub caution: &'static str,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub diagnosis: Option<Diagnosis>,
+    pub ruled_out: Vec<&'static str>,
+    /// The resources, as kubectl names them, that a check needed and the input lacks.
+    pub unchecked: Vec<&'static str>,
+}
+
+enum Outcome {
+    Proved(Diagnosis),
+    RuledOut,
+    Unchecked(Kind),
+}
+
+impl Outcome {
+    fn proved(object: String, summary: String, fix: String) -> Option<Self> {
+        Some(Self::Proved(Diagnosis { check: "", object, summary, fix, caution: "" }))
+    }
+
+    fn with_caution(self, caution: &'static str) -> Option<Self> {
+        Some(match self {
+            Self::Proved(diagnosis) => Self::Proved(Diagnosis { caution, ..diagnosis }),
+            other => other,
+        })
+    }
+}
+
+pub fn diagnose(case: &Case, present: &Present) -> Verdict {
+    let mut verdict = Verdict::default();
+    for (check, topic, run) in CHECKS {
+        match run(case, present) {
+            Some(Outcome::Proved(diagnosis)) => drop(verdict.diagnosis.get_or_insert(Diagnosis { check, ..diagnosis })),
+            Some(Outcome::RuledOut) => verdict.ruled_out.push(topic),
+            Some(Outcome::Unchecked(kind)) => verdict.unchecked.push(kind.names().1),
+            None => {}
+        }
+    }
+    verdict.unchecked.sort_unstable();
+    verdict.unchecked.dedup();
+    verdict
+}
+
+/// What is wrong with a driver's pod, and the command that shows more.
+fn outage(pod: &Known<Pod>, plugin: &CsiPlugin) -> Option<(String, String)> {
+    let describe = format!("kubectl describe pod {}", pod.argument());
+    if let Some(refusal) = &pod.unscheduled {
+        return Some((
+            format!("it cannot be scheduled ({})", last_words(refusal.message.split(". ").next()?, 20)),
+            describe,
+        ));
+    }
+    let outage = plugin.outage.as_ref()?;
+    let state = format!("container {} is in {}", outage.name, outage.reason);
+    Some(match outage.message.as_str() {
+        "" => (state, describe),
+        end => (
+            format!("{state} ({end})"),
+            format!("kubectl logs {} -c {} --previous", pod.argument(), pasteable(&outage.name, "<container>")),
+        ),
+    })
+}

@@ -1,0 +1,114 @@
+//! No node that can reach a volume takes its pod.
+
+use mountwatch_proto::{Placement, Volume};
+
+use super::Outcome;
+use crate::placement::Refusal;
+use crate::wording::listed;
+use crate::{Case, Kind, Known, Present};
+
+pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
+    let is_about_place = ["zone_mismatch", "no_room_near_volume"].contains(&case.cause.as_str());
+    let placement = case.pod.as_ref().filter(|_| case.operation == "schedule" && is_about_place)?.placement.as_ref()?;
+    if !present.is_listed(Kind::Node) || present.nodes().iter().any(|node| node.admission.is_none()) {
+        return Some(Outcome::Unchecked(Kind::Node));
+    }
+    let mut volumes = case.storage.iter().filter_map(|it| it.volume.as_ref()).peekable();
+    volumes.peek()?;
+    volumes.find_map(|volume| unreached(volume, placement, present)).or(Some(Outcome::RuledOut))
+}
+
+fn unreached(volume: &Known<Volume>, placement: &Placement, present: &Present) -> Option<Outcome> {
+    let near = present.nodes().iter().filter(|node| node.reaches(volume));
+    let refusals: Vec<_> = near.map(|node| Some((node, node.refusal(placement)?))).collect::<Option<_>>()?;
+    let place = match &volume.terms[..] {
+        [] => format!("in {}", volume.zones.join(",")),
+        terms => format!(
+            "on {}",
+            listed(terms.iter().flat_map(|it| &it.requirements).flat_map(|it| &it.values).map(String::as_str))
+        ),
+    };
+    let opening = format!("Volume {} is {place}", volume.name());
+    let add_node =
+        format!("Add a node {place} that the pod may run on. To move the data instead, restore a snapshot elsewhere.");
+    // A cordon is the least that stands in the way, and then a taint.
+    match refusals.iter().max_by_key(|(_, it)| (matches!(it, Refusal::Cordon), matches!(it, Refusal::Taint(_)))) {
+        None if volume.terms.is_empty() => {
+            Outcome::proved(volume.reference(), format!("{opening}, where the cluster has no node."), add_node)
+        }
+        None => Outcome::proved(
+            volume.reference(),
+            format!("{opening}, and there is no such node."),
+            "Bring that node back. Otherwise its data is lost, and the claim must be made anew.".to_owned(),
+        ),
+        Some((node, Refusal::Cordon)) => Outcome::proved(
+            node.reference(),
+            format!("{opening}, where the only nodes that would take the pod are cordoned, such as {}.", node.name()),
+            format!("Run kubectl uncordon {}, or add a node {place}.", node.argument()),
+        ),
+        Some((node, Refusal::Taint(taint))) => Outcome::proved(
+            node.reference(),
+            format!(
+                "{opening}, where the pod does not tolerate the nodes' taints, such as {}:{} on {}.",
+                taint.key,
+                taint.effect,
+                node.name()
+            ),
+            format!("Mend what the taint stands for, give the pod a toleration, or add a node {place}."),
+        ),
+        Some(_) => match present
+            .class(&volume.storage_class)
+            .filter(|it| !it.waits_for_consumer && volume.name().starts_with("pvc-"))
+        {
+            Some(class) => Outcome::proved(
+                class.reference(),
+                format!(
+                    "{opening}, where no node fits the pod's selector. StorageClass {} binds Immediately, so it chose without the pod.",
+                    class.name()
+                ),
+                format!(
+                    "Add a fitting node {place}. Or snapshot any data, and make the claim anew in a class with volumeBindingMode WaitForFirstConsumer."
+                ),
+            ),
+            None => Outcome::proved(
+                volume.reference(),
+                format!("{opening}, where no node fits the pod's selector or affinity."),
+                add_node,
+            ),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::Case;
+    use crate::fixtures::*;
+
+    #[test]
+    fn what_keeps_the_pod_from_the_volumes_zone_is_named() {
+        let [claim, volume] = bound("data", "a");
+        let volume = with(volume, "/metadata/name", json!("pvc-1"));
+        let pod = with(pod("db", ""), "/spec/nodeSelector/team", json!("db"));
+        let case = Case {
+            pod: known(&pod),
+            storage: vec![storage(&claim, Some(&volume), &[])],
+            ..case("schedule", "zone_mismatch")
+        };
+        let fitting = |name, zone| with(node(name, zone), "/metadata/labels/team", json!("db"));
+        let beside = |near| [fitting("far", "b"), near, class("fast", DRIVER, "Immediate")];
+        blames(&case, &beside(node("other", "c")), "PersistentVolume/pvc-1", &["in a, where the cluster has no node"]);
+        blames(&case, &beside(node("near", "a")), "StorageClass/fast", &["WaitForFirstConsumer"]);
+        blames(
+            &case,
+            &beside(with(fitting("near", "a"), "/spec/unschedulable", json!(true))),
+            "Node/near",
+            &["kubectl uncordon near"],
+        );
+        let tainted = with(fitting("near", "a"), "/spec/taints", json!([{"key": "sick", "effect": "NoSchedule"}]));
+        blames(&case, &beside(tainted), "Node/near", &["sick:NoSchedule"]);
+        blames_nothing(&case, &beside(fitting("near", "a")));
+        assert_eq!(verdict(&case, &[fitting("far", "b")]).unchecked, ["nodes"]);
+    }
+}

@@ -1,0 +1,23 @@
+//! Says what a cluster's objects prove about an open episode: which one is at fault, and the change that mends it.
+//!
+//! A [`Case`] has the objects that an episode is about, and the [`Inventory`] those that it shares with the whole
+//! cluster. Each check in `checks` reads both.
+//!
+//! It is part of `mountwatch`, and free to change in any release.
+
+mod case;
+mod checks;
+pub mod images;
+mod inventory;
+mod placement;
+mod present;
+mod wording;
+
+pub use self::case::{Case, Known, Storage};
+pub use self::checks::{Diagnosis, Verdict, diagnose};
+pub use self::inventory::{Inventory, Kind, Version};
+pub use self::present::{Listings, Present};
+pub use self::wording::{is_pasteable, pasteable};
+
+#[cfg(test)]
+mod fixtures;

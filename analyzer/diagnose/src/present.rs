@@ -1,0 +1,133 @@
+//! What a cluster has now, as checks read it.
+
+use std::sync::OnceLock;
+
+use mountwatch_proto::{Attachment, CsiDriver, CsiNode, CsiPlugin, DaemonSet, Node, Pod, StorageClass, Volume};
+
+use crate::case::{Known, ObjectState};
+use crate::images::{driver_named, family_of};
+use crate::inventory::{Entry, Inventory, Kind, key};
+
+/// What a collector's listings say, by Kubernetes kind.
+pub trait Listings: Sync {
+    fn has_listed(&self, kind: &str) -> bool;
+
+    /// Whether an object that was last seen at this time has since been missing from one.
+    fn is_missing(&self, kind: &str, seen: i64) -> bool;
+}
+
+/// Each kind is decoded when a check first needs all of it.
+pub struct Present<'a> {
+    inventory: &'a Inventory,
+    listings: &'a dyn Listings,
+    nodes: OnceLock<Vec<Known<Node>>>,
+    csi_nodes: OnceLock<Vec<Known<CsiNode>>>,
+    classes: OnceLock<Vec<Known<StorageClass>>>,
+    plugins: OnceLock<Vec<Known<Pod>>>,
+    daemon_sets: OnceLock<Vec<Known<DaemonSet>>>,
+    free_volumes: OnceLock<Vec<Known<Volume>>>,
+    attachments: OnceLock<Vec<Known<Attachment>>>,
+}
+
+impl<'a> Present<'a> {
+    pub fn new(inventory: &'a Inventory, listings: &'a dyn Listings) -> Self {
+        Self {
+            inventory,
+            listings,
+            nodes: OnceLock::new(),
+            csi_nodes: OnceLock::new(),
+            classes: OnceLock::new(),
+            plugins: OnceLock::new(),
+            daemon_sets: OnceLock::new(),
+            free_volumes: OnceLock::new(),
+            attachments: OnceLock::new(),
+        }
+    }
+
+    /// Whether an object's absence shows that there is none. What files have of a kind is taken as whole.
+    pub(crate) fn is_listed(&self, kind: Kind) -> bool {
+        // One node may have been asked for by name.
+        let least = if matches!(kind, Kind::Node | Kind::CsiNode) { 2 } else { 1 };
+        match self.listings.has_listed("Node") {
+            true => self.listings.has_listed(kind.names().0),
+            false => self.inventory.entries(kind).is_some_and(|entries| entries.len() >= least),
+        }
+    }
+
+    fn decode<T: ObjectState>(&self, entry: &Entry) -> Option<Known<T>> {
+        Known::decode(&entry.record).filter(|_| !self.listings.is_missing(T::KIND, entry.seen))
+    }
+
+    pub(crate) fn get<T: ObjectState>(&self, kind: Kind, namespace: &str, name: &str) -> Option<Known<T>> {
+        self.decode(self.inventory.entries(kind)?.get(&key(namespace, name))?)
+    }
+
+    /// In the order of their names.
+    fn all<T: ObjectState>(&self, kind: Kind) -> Vec<Known<T>> {
+        let entries = self.inventory.entries(kind).into_iter().flat_map(|it| it.values());
+        let mut all: Vec<Known<T>> = entries.filter_map(|entry| self.decode(entry)).collect();
+        all.sort_by(|one, other| (one.name(), &one.meta().namespace).cmp(&(other.name(), &other.meta().namespace)));
+        all
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Option<Known<Node>> {
+        self.get(Kind::Node, "", name)
+    }
+
+    pub(crate) fn class(&self, name: &str) -> Option<Known<StorageClass>> {
+        self.get(Kind::StorageClass, "", name)
+    }
+
+    pub(crate) fn nodes(&self) -> &[Known<Node>] {
+        self.nodes.get_or_init(|| self.all(Kind::Node))
+    }
+
+    pub(crate) fn classes(&self) -> &[Known<StorageClass>] {
+        self.classes.get_or_init(|| self.all(Kind::StorageClass))
+    }
+
+    pub(crate) fn free_volumes(&self) -> &[Known<Volume>] {
+        self.free_volumes.get_or_init(|| self.all(Kind::Volume))
+    }
+
+    pub(crate) fn attached_count(&self, node: &str, driver: &str) -> usize {
+        let attachments = self.attachments.get_or_init(|| self.all(Kind::Attachment));
+        attachments.iter().filter(|it| it.node == node && it.driver == driver).count()
+    }
+
+    fn plugins(&self) -> impl Iterator<Item = (&Known<Pod>, &CsiPlugin)> {
+        let pods = self.plugins.get_or_init(|| self.all(Kind::Plugin)).iter();
+        let current =
+            pods.filter(|pod| !pod.is_terminating() && !["Succeeded", "Failed"].contains(&pod.phase.as_str()));
+        current.filter_map(|pod| Some((pod, pod.csi_plugin.as_ref()?)))
+    }
+
+    pub(crate) fn daemon_sets_of(&self, driver: &str) -> impl Iterator<Item = &Known<DaemonSet>> {
+        let all = self.daemon_sets.get_or_init(|| self.all(Kind::DaemonSet)).iter();
+        all.filter(move |it| it.csi_plugin.as_ref().is_some_and(|plugin| driver_named(&plugin.driver) == driver))
+    }
+
+    pub(crate) fn node_plugins_of(&self, driver: &str) -> impl Iterator<Item = (&Known<Pod>, &CsiPlugin)> {
+        self.plugins().filter(move |(_, plugin)| !plugin.controller && driver_named(&plugin.driver) == driver)
+    }
+
+    /// A controller is known by an image of the same family as the node plugin's, in the same namespace.
+    pub(crate) fn controllers_of(&self, driver: &str) -> Vec<(&Known<Pod>, &CsiPlugin)> {
+        let mut families: Vec<_> =
+            self.node_plugins_of(driver).map(|(pod, it)| (&pod.meta().namespace, family_of(&it.image))).collect();
+        families.dedup();
+        self.plugins()
+            .filter(|(pod, it)| it.controller && families.contains(&(&pod.meta().namespace, family_of(&it.image))))
+            .collect()
+    }
+
+    /// The CSI drivers that any object knows of, in order.
+    pub(crate) fn drivers(&self) -> Vec<String> {
+        let declared = self.all::<CsiDriver>(Kind::CsiDriver);
+        let registered =
+            self.csi_nodes.get_or_init(|| self.all(Kind::CsiNode)).iter().flat_map(|it| it.attach_limits.keys());
+        let running = self.plugins().map(|(_, plugin)| driver_named(&plugin.driver)).filter(|it| !it.is_empty());
+        let names = declared.iter().map(Known::name).chain(registered.map(String::as_str)).chain(running);
+        names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
+    }
+}
