@@ -159,7 +159,8 @@ impl Node {
                     runtime_version: version("runtime_version"),
                     ready: "True".into(),
                     ready_since_micros: Some(api.second(time)),
-                    ..Default::default()
+                    taints: Vec::new(),
+                    admission: Some(proto::Admission::default()),
                 };
                 api.change(time, change, &object, State::Node(state.clone()));
                 let image = format!("registry.example/ebs-plugin:{}", version("driver_version"));
@@ -172,7 +173,9 @@ impl Node {
             if machine.loss.is_some() {
                 let noticed = machine.until + NOTICED_AFTER;
                 (state.ready, state.ready_since_micros) = ("Unknown".into(), Some(api.second(noticed)));
-                state.taints.push("node.kubernetes.io/unreachable".into());
+                let taint = proto::Taint { key: "node.kubernetes.io/unreachable".into(), ..Default::default() };
+                state.taints.push(taint.key.clone());
+                state.admission.get_or_insert_default().taints.push(taint);
                 api.change(noticed, Change::Modified, &object, State::Node(state.clone()));
             }
             let deleted = machine.until + machine.loss.map_or(300.0, |loss| loss.delays().1);

@@ -190,7 +190,7 @@ fn diagnose<'a>(
         *tally = if it.provenance.source == Source::Status { 1 } else { *tally + u64::from(it.occurrences) };
     }
     episode.failures = tallies.into_values().max().unwrap_or(0);
-    let telling = cause::telling(run, &failures, placed, objects);
+    let telling = run.current_refusal(placed, objects).or_else(|| cause::telling(run, &failures, placed, objects));
     if let Some((fact, diagnosis)) = telling.and_then(|it| Some((it.fact, it.classification.diagnosis?))) {
         (episode.cause, episode.depth) = (diagnosis.cause.into(), Some(diagnosis.depth));
         (episode.error_code, episode.signature) = (diagnosis.error_code.into(), diagnosis.signature.into());

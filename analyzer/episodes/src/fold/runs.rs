@@ -10,7 +10,7 @@ use super::handover;
 use super::placing::Placed;
 use super::timeline::{self, End, Key, Run};
 use crate::classify::Operation::*;
-use crate::classify::{CLAIM_UNBOUND, Milestone, Role};
+use crate::classify::{CLAIM_UNBOUND, Role};
 use crate::identity::fact::Source;
 use crate::identity::index::ObjectIndex;
 use crate::identity::objects::{Life, When};
@@ -104,7 +104,8 @@ fn complete_attach(run: &mut Run, users: &[usize], placed: &[Placed], objects: &
 /// A pod that was refused for its claims, and is still not scheduled once they are bound, waits for something else.
 fn claims_bound<'a>(run: &Run<'a>, placed: &[Placed<'a>], objects: &ObjectIndex) -> Option<End> {
     let pod = objects.pod(run.key.pod).filter(|_| run.key.operation == Schedule)?;
-    run.failures(placed).last().filter(|it| it.classification.cause() == Some(CLAIM_UNBOUND))?;
+    let refusal = run.current_refusal(placed, objects).or_else(|| run.failures(placed).last());
+    refusal.filter(|it| it.classification.cause() == Some(CLAIM_UNBOUND))?;
     let bound = pod.volumes().iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
         let claim = objects.claims_named(pod.namespace, entry.claim).next_back()?;
         claim.first(|it| it.phase == "Bound").filter(|_| claim.state.phase == "Bound" && claim.given_up().is_none())
@@ -172,11 +173,8 @@ pub(super) fn ending(run: &Run, objects: &ObjectIndex) -> Option<End> {
             let has_node = |pod: &PodLife| {
                 !pod.node.is_empty() || pod.last_on_node.max(pod.ready.map(When::latest)) >= Some(run.start)
             };
-            let refused_otherwise = |pod: &PodLife| {
-                let refusal =
-                    pod.signs_of(Milestone::Refused).find(|fact| fact.earliest() > run.last_failure + ROUNDING);
-                refusal.map(|fact| When::By(fact.time))
-            };
+            let refused_otherwise =
+                |pod: &PodLife| Some(When::By(pod.refused_otherwise(run.last_failure)?.time.max(run.last_failure)));
             pods()
                 .find_map(|pod| {
                     refused_otherwise(pod).or(pod.scheduled).or(has_node(pod).then_some(When::By(run.start)))

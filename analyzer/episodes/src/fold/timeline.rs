@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::handover::Wait;
 use super::placing::Placed;
 use crate::classify::{Operation, Outcome};
+use crate::identity::index::ObjectIndex;
 use crate::identity::names::comparable;
 use crate::identity::objects::When;
 use crate::rows::Episode;
@@ -185,6 +186,16 @@ impl<'a> Run<'a> {
 
     pub(super) fn failures<'p>(&self, placed: &'p [Placed<'a>]) -> impl Iterator<Item = &'p Placed<'a>> {
         self.members.iter().map(|&index| &placed[index]).filter(|it| it.outcome() == Outcome::Failure)
+    }
+
+    /// The one of its failures that its pod's status has now.
+    pub(super) fn current_refusal<'p>(
+        &self,
+        placed: &'p [Placed<'a>],
+        objects: &ObjectIndex,
+    ) -> Option<&'p Placed<'a>> {
+        let id = objects.pod(self.key.pod).filter(|_| self.key.operation == Operation::Schedule)?.current_refusal()?;
+        self.failures(placed).filter(|it| it.fact.id == id).last()
     }
 
     pub(super) fn has_failed(&self, placed: &[Placed<'a>]) -> bool {

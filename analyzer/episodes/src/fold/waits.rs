@@ -105,7 +105,8 @@ fn other_wait<'a>(pod: &PodLife<'a>, objects: &ObjectIndex) -> Option<(i64, Reas
     } else if spec.phase != "Pending" && spec.no_sandbox.is_none() {
         return None;
     } else if !is_placed {
-        last_said(Refused).unwrap_or_else(|| unscheduled(pod, objects))
+        let current = pod.signs_of(Refused).find(|fact| Some(fact.id) == pod.current_refusal()).map(Reason::Said);
+        current.or_else(|| last_said(Refused)).unwrap_or_else(|| unscheduled(pod, objects))
     } else if waits_for_network(pod, since, objects) {
         last_said(NoNetwork)?
     } else if pod.is_known_to_wait() {

@@ -77,8 +77,7 @@ impl<'a> Message<'a> {
             let Object { namespace, name, uid, .. } = *object;
             let subject = Subject::of(Reference { kind, namespace, name, uid });
             let classified = rules.read_status(condition.message, reason, subject, arena);
-            let mut message =
-                Self::once(time, hash_of((uid, name, reason, condition.message)), Source::Status, classified);
+            let mut message = Self::once(time, status_id(object, condition), Source::Status, classified);
             message.provenance.author = namespace;
             (!condition.message.is_empty()).then_some(message)
         };
@@ -141,6 +140,10 @@ impl<'a> Message<'a> {
             || operation == Some(Operation::Provision)
             || milestone.is_some_and(Milestone::is_other_wait)
     }
+}
+
+pub(super) fn status_id(object: &Object, condition: &Condition) -> u64 {
+    hash_of((object.uid, object.name, condition.name, condition.message))
 }
 
 /// One layout of a table breaks its lines where another does not.

@@ -3,6 +3,7 @@
 use mountwatch_proto::view::{Object, Pod, PodVolume};
 
 use super::fact::Fact;
+use super::message::status_id;
 use super::objects::{Life, When};
 use crate::classify::Milestone;
 use crate::time::{self, MINUTE, ROUNDING};
@@ -89,6 +90,22 @@ impl<'a> PodLife<'a> {
 
     pub(crate) fn lacks_container_mount(&self) -> bool {
         self.spec.is_some_and(lacks_container_mount) && self.gone.is_none()
+    }
+
+    /// The id of the refusal that its status has now. Its time may be that of an earlier one, and an event that is repeated
+    /// keeps its first message, so only this says why the pod has no node.
+    pub(crate) fn current_refusal(&self) -> Option<u64> {
+        let refusal = self.spec?.unscheduled.as_ref().filter(|it| !it.message.is_empty() && self.gone.is_none())?;
+        Some(status_id(self.meta?, refusal))
+    }
+
+    /// A refusal that has nothing to do with storage: the current one or, if that is unknown, the first after this time.
+    pub(crate) fn refused_otherwise(&self, after: i64) -> Option<&'a Fact<'a>> {
+        let mut refusals = self.signs_of(Milestone::Refused);
+        match self.current_refusal() {
+            Some(id) => refusals.rfind(|fact| fact.id == id),
+            None => refusals.find(|fact| fact.earliest() > after + ROUNDING),
+        }
     }
 
     pub(crate) fn is_terminating(&self) -> bool {

@@ -268,3 +268,33 @@ fn a_container_that_cannot_reach_its_volumes_folder_waits_for_storage() {
     });
     assert_eq!(open(&with(&running, [held])), ["mount failing stale_mount 60"]);
 }
+
+#[test]
+fn a_changed_class_changes_a_diagnosis_and_refolds_nothing() {
+    let class = |time, name: &str| {
+        edit(at(time, object(time, name, name, State::StorageClass(Default::default()))), |it| it.namespace.clear())
+    };
+    let mut evaluator = Evaluator::default();
+    evaluator.add(&[pending_claim(|_| ()), SHOP.stay(0, "", 0).refused(0, UNBOUND), class(0, "slow"), heartbeat(HOUR)]);
+    let checks = |state: &mut FoldState| {
+        assert!(state.diagnose());
+        state
+            .working_rows(|parts| parts.iter().flat_map(|it| &it.diagnoses).map(|it| it.check).collect::<String>())
+            .concat()
+    };
+    assert_eq!(checks(&mut evaluator.state), "missing_class");
+    add(&evaluator.state, &[class(HOUR, "fast")]);
+    assert!(evaluator.state.fold_some(drop).unwrap().is_none());
+    assert_eq!(checks(&mut evaluator.state), "");
+}
+
+#[test]
+fn a_listed_pods_own_refusal_outranks_an_event_that_kept_an_earlier_message() {
+    let (pod, zones) = (SHOP.stay(0, "", 0), "0/3 nodes are available: 3 node(s) had volume node affinity conflict.");
+    let listed = |message, event| {
+        let status = edit(pod.refused(0, message), |it| it.watched = false);
+        open(&with(&SHOP.storage(), [status, pod.event(MINUTE, "FailedScheduling", event)]))
+    };
+    assert_eq!([listed(zones, UNBOUND), listed(zones, NO_CPU)], [["schedule failing zone_mismatch 0"]; 2]);
+    assert_eq!(listed(NO_CPU, zones), [""; 0]);
+}

@@ -108,3 +108,25 @@ fn provisionings_and_reboots_give_the_simulators_truth_and_routine_deletions_no_
     }
     assert!(counts.len() == 4 && counts.values().all(|&count| count > 2), "{counts:?}");
 }
+
+#[test]
+fn no_object_is_blamed_for_a_clouds_faults_and_only_a_lost_node_for_anything() {
+    let (mut checks, mut open) = (BTreeSet::new(), 0);
+    for seed in 0..4 {
+        let (records, _) = busy_fleet(seed);
+        for at in (1..24).map(|nth| micros(f64::from(nth) * HOURS * 150.0)) {
+            let so_far: Vec<_> = records.iter().filter(|it| it.time_micros <= at).cloned().collect();
+            let rows = rows_at(&so_far, Some(at));
+            open += rows.episodes.iter().filter(|it| it.is_alive()).count();
+            for diagnosis in rows.diagnoses.iter().filter(|it| !it.check.is_empty()) {
+                let episode = rows.episodes.iter().find(|it| it.id == diagnosis.episode).unwrap();
+                assert!(
+                    ["unreachable", "deleted"].contains(&episode.holder_state) || episode.operation == "unmount",
+                    "{diagnosis:?}"
+                );
+                checks.insert(diagnosis.check);
+            }
+        }
+    }
+    assert!(open > 500 && checks == ["lost_holder"].into(), "{open} open episodes gave {checks:?}");
+}
