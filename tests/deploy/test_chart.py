@@ -11,6 +11,14 @@ SHAPES = {
     "hub": {"collector", "node", "evaluator", "ingester"},
     "workload": {"collector", "node"},
 }
+OPTIONAL = (
+    "storageclasses",
+    "csidrivers",
+    "resourcequotas",
+    "volumesnapshots",
+    "deployments",
+    "daemonsets",
+)
 WATCHED = {
     "events",
     "nodes",
@@ -206,7 +214,11 @@ class Installed(unittest.TestCase):
                 for v in it["verbs"]
                 for r in it["resources"]
             },
-            {(verb, resource) for verb in ("list", "watch") for resource in WATCHED}
+            {
+                (verb, resource)
+                for verb in ("list", "watch")
+                for resource in (*WATCHED, *OPTIONAL)
+            }
             | {("get", "namespaces")},
         )
         for name, answer in {"kube-system": "yes", "default": "no"}.items():

@@ -77,6 +77,7 @@ pub(crate) fn plugin_spec(sidecar: &str) -> Value {
 
 pub(crate) fn node_plugin(node: &str) -> Value {
     let spec = with(plugin_spec("node-driver-registrar"), "/nodeName", json!(node));
+    let spec = with(spec, "/volumes", json!([{"name": "socket", "hostPath": {"path": "/run/disk"}}]));
     object("Pod", &format!("kube-system/disk-{node}"), spec, json!({"phase": "Running"}))
 }
 

@@ -44,11 +44,16 @@ impl<'a> Present<'a> {
         }
     }
 
+    /// Whether a collector has listed the cluster, as opposed to its objects coming from files.
+    pub(crate) fn is_watched(&self) -> bool {
+        self.listings.has_listed("Node")
+    }
+
     /// Whether an object's absence shows that there is none. What files have of a kind is taken as whole.
     pub(crate) fn is_listed(&self, kind: Kind) -> bool {
         // One node may have been asked for by name.
         let least = if matches!(kind, Kind::Node | Kind::CsiNode) { 2 } else { 1 };
-        match self.listings.has_listed("Node") {
+        match self.is_watched() {
             true => self.listings.has_listed(kind.names().0),
             false => self.inventory.entries(kind).is_some_and(|entries| entries.len() >= least),
         }
@@ -102,13 +107,23 @@ impl<'a> Present<'a> {
         current.filter_map(|pod| Some((pod, pod.csi_plugin.as_ref()?)))
     }
 
+    /// Any tenant can write one, so it must be where the driver's pods are, if it has any.
     pub(crate) fn daemon_sets_of(&self, driver: &str) -> impl Iterator<Item = &Known<DaemonSet>> {
+        let mut namespaces: Vec<_> = self.node_plugins_of(driver).map(|(pod, _)| &pod.meta().namespace).collect();
+        namespaces.dedup();
         let all = self.daemon_sets.get_or_init(|| self.all(Kind::DaemonSet)).iter();
-        all.filter(move |it| it.csi_plugin.as_ref().is_some_and(|plugin| driver_named(&plugin.driver) == driver))
+        let placed = all.filter(move |it| namespaces.is_empty() || namespaces.contains(&&it.meta().namespace));
+        placed.filter(move |it| it.csi_plugin.as_ref().is_some_and(|plugin| driver_named(&plugin.driver) == driver))
+    }
+
+    /// A tenant's pod can have a plugin's images, but not its folder on the host.
+    fn node_plugins(&self) -> impl Iterator<Item = (&Known<Pod>, &CsiPlugin)> {
+        self.plugins()
+            .filter(|(pod, plugin)| !plugin.controller && pod.volumes.iter().any(|entry| entry.source == "hostPath"))
     }
 
     pub(crate) fn node_plugins_of(&self, driver: &str) -> impl Iterator<Item = (&Known<Pod>, &CsiPlugin)> {
-        self.plugins().filter(move |(_, plugin)| !plugin.controller && driver_named(&plugin.driver) == driver)
+        self.node_plugins().filter(move |(_, plugin)| driver_named(&plugin.driver) == driver)
     }
 
     /// A controller is known by an image of the same family as the node plugin's, in the same namespace.
@@ -126,7 +141,7 @@ impl<'a> Present<'a> {
         let declared = self.all::<CsiDriver>(Kind::CsiDriver);
         let registered =
             self.csi_nodes.get_or_init(|| self.all(Kind::CsiNode)).iter().flat_map(|it| it.attach_limits.keys());
-        let running = self.plugins().map(|(_, plugin)| driver_named(&plugin.driver)).filter(|it| !it.is_empty());
+        let running = self.node_plugins().map(|(_, plugin)| driver_named(&plugin.driver)).filter(|it| !it.is_empty());
         let names = declared.iter().map(Known::name).chain(registered.map(String::as_str)).chain(running);
         names.collect::<std::collections::BTreeSet<_>>().into_iter().map(str::to_owned).collect()
     }

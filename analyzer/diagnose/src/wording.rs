@@ -37,7 +37,6 @@ pub(crate) fn last_words(text: &str, most: usize) -> String {
     }
 }
 
-/// Orders names by their likeness to one that may be misspelt, the likest first.
-pub(crate) fn distance(wanted: &str, name: &str) -> usize {
-    strsim::damerau_levenshtein(wanted, name)
+pub(crate) fn is_misspelling(wanted: &str, name: &str) -> bool {
+    strsim::damerau_levenshtein(wanted, name) <= (wanted.len() / 3).min(2)
 }

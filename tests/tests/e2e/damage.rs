@@ -128,7 +128,8 @@ fn a_running_server_mends_what_is_damaged_under_it_and_keeps_its_incidents() {
     let server = Server::start(&mut serve_command(store.path()));
     let incident = server.finds("p1/p1")["incident"].take();
     eventually_equal("the first checkpoint has left a spare state", true, || {
-        std::fs::read_to_string(store.path().join("evaluation.spare.json")).is_ok_and(|it| it.contains(incident.as_str().unwrap()))
+        std::fs::read_to_string(store.path().join("evaluation.spare.json"))
+            .is_ok_and(|it| it.contains(incident.as_str().unwrap()))
     });
     for (part, extension) in [("", "evaluation.json"), ("episodes", ".parquet")] {
         server.process.signal("STOP");

@@ -22,8 +22,12 @@ pub(super) fn check(case: &Case, _: &Present) -> Option<Outcome> {
         r#"kubectl patch pv {} -p '{{"spec":{{"persistentVolumeReclaimPolicy":"Retain"}}}}'"#,
         volume.argument()
     );
-    Outcome::proved(pod.reference(), summary, format!("To keep the data, first run {retain} . {finish}"))?
-        .with_caution("The volume and its data are deleted as soon as that pod is gone, however it goes.")
+    Outcome::proved(
+        pod.reference(),
+        summary,
+        format!("To keep the data, first run {retain} to retain its volume. {finish}"),
+    )?
+    .with_caution("The volume and its data are deleted as soon as that pod is gone, however it goes.")
 }
 
 #[cfg(test)]

@@ -1,5 +1,7 @@
 //! Every pod of a driver's controller is down, so nothing provisions, attaches or detaches.
 
+use mountwatch_proto::CsiPlugin;
+
 use super::{Outcome, outage};
 use crate::case::{argument, reference};
 use crate::{Case, Kind, Present};
@@ -16,7 +18,9 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         return None;
     }
     let controllers = present.controllers_of(&case.driver);
-    if controllers.iter().any(|(pod, plugin)| outage(pod, plugin).is_none()) {
+    let is_bystander =
+        |plugin: &CsiPlugin| plugin.outage.as_ref().is_some_and(|it| has_other_work(&it.name, case.operation));
+    if controllers.iter().any(|(pod, plugin)| outage(pod, plugin).is_none() || is_bystander(plugin)) {
         return Some(Outcome::RuledOut);
     }
     // A managed cluster's controller runs out of sight, so none is no proof.
@@ -38,6 +42,17 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         ),
         format!("See why with {look}.{}", if kind == "Pod" { "" } else { &undo }),
     )
+}
+
+/// Whether the container is a sidecar that this operation does not need.
+fn has_other_work(container: &str, operation: &str) -> bool {
+    let needed = match operation {
+        "provision" => "provisioner",
+        "attach" | "detach" => "attacher",
+        _ => "resizer",
+    };
+    let sidecars = ["provisioner", "attacher", "resizer", "snapshotter", "liveness", "health", "proxy"];
+    !container.contains(needed) && sidecars.iter().any(|sidecar| container.contains(sidecar))
 }
 
 #[cfg(test)]
@@ -68,6 +83,9 @@ mod tests {
         );
         blames_nothing(&late, &[&down[..], &[controller("kube-system/two")]].concat());
         blames_nothing(&case("attach", "cloud_throttled"), &down);
+        let mut only_a_sidecar = down.clone();
+        only_a_sidecar[1]["status"]["containerStatuses"][0]["name"] = json!("csi-snapshotter");
+        blames_nothing(&late, &only_a_sidecar);
         blames_nothing(&case("mount", "deadline_exceeded"), &down);
         blames_nothing(&Case { driver: "other.csi.example".into(), ..late }, &down);
     }

@@ -12,7 +12,13 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         ["", "mount_timeout"].contains(&case.cause.as_str()) && case.attachment.as_ref().is_some_and(|it| it.attached);
     let pod = case.pod.as_ref().filter(|_| case.operation == "mount" && (is_reported || is_silent))?;
     let policy = present.get::<CsiDriver>(Kind::CsiDriver, "", &case.driver).map(|it| it.fs_group_policy.clone());
-    let is_applied = policy.as_deref() != Some("None") && case.storage.iter().all(|it| !it.claim.block);
+    let is_shared = case.storage.iter().filter_map(|it| it.volume.as_ref()).any(|volume| volume.multi_node);
+    let is_applied = match policy.as_deref() {
+        _ if case.storage.iter().any(|it| it.claim.block) => false,
+        Some("None") => false,
+        Some("File") => true,
+        _ => !is_shared,
+    };
     let Some(group) = pod.fs_group.filter(|_| is_applied && pod.fs_group_change_policy != "OnRootMismatch") else {
         return Some(Outcome::RuledOut);
     };

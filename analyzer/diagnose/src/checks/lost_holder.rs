@@ -28,7 +28,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
                 "Check in the cloud that its machine is gone. Then run kubectl delete volumeattachment {}",
                 attachment.argument()
             ),
-        );
+        )?
+        .with_caution("If the machine is still running, a detach can corrupt the volume.");
     }
     let node = present.node(name)?;
     let state = match node.ready.as_str() {

@@ -1,9 +1,9 @@
 //! A claim's class does not exist, or it names none and there is no default.
 
-use mountwatch_proto::StorageClass;
+use mountwatch_proto::Volume;
 
 use super::Outcome;
-use crate::wording::{distance, listed};
+use crate::wording::{is_misspelling, listed};
 use crate::{Case, Kind, Known, Present};
 
 pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
@@ -13,7 +13,9 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         let summary =
             format!("Claim {name} has storageClassName \"\", which asks for a volume made by hand, and none is free.");
         let fix = "Make the claim anew without that line, or create a PersistentVolume with no class.".to_owned();
-        return present.is_listed(Kind::Volume).then(|| Outcome::proved(claim.reference(), summary, fix))?;
+        let is_free = |volume: &Known<Volume>| volume.storage_class.is_empty() && volume.claim_name.is_empty();
+        let has_none = present.is_listed(Kind::Volume) && !present.free_volumes().iter().any(is_free);
+        return Outcome::proved(claim.reference(), summary, fix).filter(|_| has_none)?.by_absence(present);
     }
     if !present.is_listed(Kind::StorageClass) {
         return Some(Outcome::Unchecked(Kind::StorageClass));
@@ -23,9 +25,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     if classes.iter().any(|class| if wanted.is_empty() { class.is_default } else { class.name() == wanted }) {
         return Some(Outcome::RuledOut);
     }
-    let is_misspelling = |class: &Known<StorageClass>| distance(wanted, class.name()) <= wanted.len() / 3;
     classes.sort_by_key(|class| {
-        (!is_misspelling(class), !drivers.contains(&class.provisioner), !class.waits_for_consumer)
+        (!is_misspelling(wanted, class.name()), !drivers.contains(&class.provisioner), !class.waits_for_consumer)
     });
     let Some(best) = classes.first() else {
         let fix = "Install a storage driver, and create a StorageClass for it.".to_owned();
@@ -44,7 +45,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
                 "Make one the default, which the claim then takes: kubectl annotate storageclass {} storageclass.kubernetes.io/is-default-class=true --overwrite",
                 best.argument()
             ),
-        ),
+        )?
+        .with_caution("Every claim in the cluster that names no class then takes this one."),
         _ => Outcome::proved(
             claim.reference(),
             format!("Claim {name} names StorageClass {wanted}, which does not exist. There are: {others}."),
@@ -52,7 +54,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
                 "Create that class. Or correct the manifest, to {} say, and delete the claim, which has no data yet.",
                 best.name()
             ),
-        ),
+        )?
+        .by_absence(present),
     }
 }
 

@@ -75,6 +75,15 @@ impl Outcome {
         Some(Self::Proved(Diagnosis { check: "", object, summary, fix, caution: "" }))
     }
 
+    /// For a proof that rests on there being no such object.
+    fn by_absence(self, present: &Present) -> Option<Self> {
+        self.with_caution(if present.is_watched() {
+            ""
+        } else {
+            "What the input lists of that kind is taken to be all there is."
+        })
+    }
+
     fn with_caution(self, caution: &'static str) -> Option<Self> {
         Some(match self {
             Self::Proved(diagnosis) => Self::Proved(Diagnosis { caution, ..diagnosis }),

@@ -1,6 +1,7 @@
 //! A claim names a volume that is, or was, another claim's.
 
 use super::Outcome;
+use crate::wording::pasteable;
 use crate::{Case, Present};
 
 pub(super) fn check(case: &Case, _: &Present) -> Option<Outcome> {
@@ -21,17 +22,19 @@ pub(super) fn check(case: &Case, _: &Present) -> Option<Outcome> {
         volume.name(),
         volume.phase
     );
-    if volume.phase != "Released" {
+    // Only its owner can give another namespace's data away.
+    if volume.phase != "Released" || volume.claim_namespace != claim.meta().namespace {
         return Outcome::proved(
             claim.reference(),
             summary,
             "Make the claim anew, with another volumeName or none.".to_owned(),
         );
     }
-    let fix =
-        format!("Free the volume: kubectl patch pv {} -p '{{\"spec\":{{\"claimRef\":null}}}}'", volume.argument());
-    Outcome::proved(volume.reference(), summary, fix)?
-        .with_caution("Whichever claim binds to it gets the old claim's data.")
+    // With claimRef cleared, any waiting claim could take the data, and under Delete the volume could go first.
+    let claim_ref = format!(r#"{{"name":"{}","uid":null,"resourceVersion":null}}"#, pasteable(claim.name(), "NAME"));
+    let patch = format!(r#"{{"spec":{{"persistentVolumeReclaimPolicy":"Retain","claimRef":{claim_ref}}}}}"#);
+    let fix = format!("Give it to this claim, with its data: kubectl patch pv {} -p '{patch}'", volume.argument());
+    Outcome::proved(volume.reference(), summary, fix)
 }
 
 #[cfg(test)]
@@ -56,7 +59,8 @@ mod tests {
             Case { storage: vec![storage(&claim, Some(&volume), &[])], ..binding(&claim) }
         };
         blames(&case("shop", "old"), &[], "PersistentVolume/kept", &["earlier claim", "kubectl patch pv kept"]);
-        assert!(!verdict(&case("bank", "old"), &[]).diagnosis.unwrap().summary.contains("bank"));
+        let foreign = format!("{:?}", verdict(&case("bank", "old"), &[]).diagnosis.unwrap());
+        assert!(!foreign.contains("bank") && !foreign.contains("kubectl"), "{foreign}");
         blames_nothing(&case("shop", "shop/data"), &[]);
     }
 }

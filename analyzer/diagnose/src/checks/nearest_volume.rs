@@ -4,29 +4,34 @@ use mountwatch_proto::{Claim, Volume};
 
 use super::Outcome;
 use crate::placement::holds;
-use crate::wording::quantity;
+use crate::wording::{is_misspelling, quantity};
 use crate::{Case, Kind, Known, Present};
 
 pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     let claim = &case.unbound()?.claim;
     let class = present.class(&claim.storage_class);
-    let is_provisioned =
-        !claim.provisioner.is_empty() || class.is_some_and(|it| it.provisioner != "kubernetes.io/no-provisioner");
+    let is_provisioned = !claim.provisioner.is_empty()
+        || class.as_ref().is_some_and(|it| it.provisioner != "kubernetes.io/no-provisioner");
     if is_provisioned {
         return None;
     }
     if !present.is_listed(Kind::Volume) {
         return Some(Outcome::Unchecked(Kind::Volume));
     }
+    let is_misspelt =
+        class.is_none() && present.classes().iter().any(|it| is_misspelling(&claim.storage_class, it.name()));
     // One of another class is a near miss only if nothing else is wrong with it, and was made by hand.
     let is_candidate = |(volume, differences): &(&Known<Volume>, Vec<String>)| match claim.volume.as_str() {
         "" => {
             volume.storage_class == claim.storage_class
-                || (differences.len() == 1 && !volume.name().starts_with("pvc-"))
+                || (differences.len() == 1 && !is_misspelt && !volume.name().starts_with("pvc-"))
         }
         named => volume.name() == named,
     };
-    let compared = present.free_volumes().iter().map(|volume| (volume, differences(claim, volume)));
+    // What another namespace has reserved or left behind is not this one's to take, or to know of.
+    let is_open =
+        |volume: &&Known<Volume>| volume.claim_name.is_empty() || volume.claim_namespace == claim.meta().namespace;
+    let compared = present.free_volumes().iter().filter(is_open).map(|volume| (volume, differences(claim, volume)));
     let rank = |(volume, differences): &(&Known<Volume>, Vec<String>)| {
         (differences.len(), volume.storage_class != claim.storage_class)
     };
@@ -34,6 +39,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     if differences.is_empty() {
         return Some(Outcome::RuledOut);
     }
+    let caution =
+        if volume.claim_name.is_empty() { "" } else { "The volume has, or is kept for, that other claim's data." };
     Outcome::proved(
         volume.reference(),
         format!(
@@ -43,7 +50,8 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
             differences.join(", and ")
         ),
         format!("Correct it with kubectl edit pv {}, or make the claim anew to fit it.", volume.argument()),
-    )
+    )?
+    .with_caution(caution)
 }
 
 /// Each follows the volume's name in a sentence.
@@ -90,12 +98,19 @@ mod tests {
             ("/spec/accessModes", json!(["ReadOnlyMany"]), "offers only ReadOnlyMany"),
             ("/spec/volumeMode", json!("Block"), "volumeMode Block"),
             ("/spec/storageClassName", json!("other"), "has class other"),
-            ("/spec/claimRef", json!({"namespace": "bank", "name": "theirs"}), "claimRef to another claim"),
+            ("/spec/claimRef", json!({"namespace": "shop", "name": "other"}), "claimRef to another claim"),
         ] {
             blames(&case, &[far.clone(), with(fitting.clone(), path, value)], "PersistentVolume/near", &[words]);
         }
         let choosy = binding(&with(pending_claim(Some("manual")), "/spec/selector/matchLabels/tier", json!("gold")));
         blames(&choosy, std::slice::from_ref(&fitting), "PersistentVolume/near", &["selector on tier"]);
+        blames_nothing(
+            &case,
+            &[with(fitting.clone(), "/spec/claimRef", json!({"namespace": "bank", "name": "theirs"}))],
+        );
+        let misspelt =
+            [with(fitting.clone(), "/spec/storageClassName", json!("other")), class("manuel", DRIVER, "Immediate")];
+        blames(&case, &misspelt, "PersistentVolumeClaim/shop/data", &["manuel"]);
         blames_nothing(&case, &[far.clone(), fitting]);
         blames_nothing(&case, &[far, class("manual", DRIVER, "Immediate")]);
     }

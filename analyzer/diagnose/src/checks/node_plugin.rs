@@ -24,7 +24,7 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         return None;
     }
     let Some((pod, plugin)) = present.node_plugins_of(&case.driver).find(|(pod, _)| pod.node == *name) else {
-        return absent(name, &case.driver, present);
+        return is_unregistered.then(|| absent(name, &case.driver, present))?;
     };
     let Some((state, look)) = outage(pod, plugin) else { return Some(Outcome::RuledOut) };
     let fix = match state.contains("OOMKilled") {
@@ -76,9 +76,14 @@ fn absent(name: &str, driver: &str, present: &Present) -> Option<Outcome> {
 /// A DaemonSet's pods are given tolerations of a cordon and of the node's own conditions.
 fn refusal<'a>(node: &'a Known<Node>, set: &'a DaemonSet) -> Option<Refusal<'a>> {
     node.refusal(set.placement.as_ref()?).filter(|refusal| match refusal {
-        Refusal::Taint(taint) => !taint.key.starts_with("node.kubernetes.io/"),
+        Refusal::Taint(taint) => !taint.key.starts_with("node.kubernetes.io/") && !is_of_start_up(taint),
         other => !matches!(other, Refusal::Cordon),
     })
+}
+
+/// A new node has these until its cloud provider or network is ready, and then loses them by itself.
+fn is_of_start_up(taint: &Taint) -> bool {
+    ["uninitialized", "unregistered", "not-ready", "startup"].iter().any(|word| taint.key.contains(word))
 }
 
 fn tolerate(set: &Known<DaemonSet>, taint: &Taint) -> String {
@@ -107,6 +112,7 @@ mod tests {
     #[test]
     fn a_plugin_that_crashes_is_blamed_only_on_its_own_node() {
         blames(&mounting(), &[crashing(node_plugin("n1"))], "Pod/kube-system/disk-n1", &["OOMKilled", "memory limit"]);
+        blames_nothing(&mounting(), &[with(crashing(node_plugin("n1")), "/spec/volumes", json!([]))]);
         blames_nothing(&mounting(), &[node_plugin("n1"), crashing(node_plugin("n2"))]);
         blames_nothing(&Case { operation: "attach", ..mounting() }, &[crashing(node_plugin("n1")), csi_node("n1", 9)]);
     }
@@ -132,5 +138,12 @@ mod tests {
             &["disks=on"],
         );
         blames_nothing(&mounting(), &cluster("/tolerations", json!([{"operator": "Exists"}])));
+        blames_nothing(&mounting(), &[&other[..], &[csi_node("n1", 9)]].concat());
+        let new = with(
+            node("n1", "a"),
+            "/spec/taints",
+            json!([{"key": "network.example/agent-not-ready", "effect": "NoSchedule"}]),
+        );
+        blames_nothing(&mounting(), &[new, other[1].clone()]);
     }
 }

@@ -34,18 +34,21 @@ fn unreached(volume: &Known<Volume>, placement: &Placement, present: &Present) -
     // A cordon is the least that stands in the way, and then a taint.
     match refusals.iter().max_by_key(|(_, it)| (matches!(it, Refusal::Cordon), matches!(it, Refusal::Taint(_)))) {
         None if volume.terms.is_empty() => {
-            Outcome::proved(volume.reference(), format!("{opening}, where the cluster has no node."), add_node)
+            Outcome::proved(volume.reference(), format!("{opening}, where the cluster has no node."), add_node)?
+                .by_absence(present)
         }
         None => Outcome::proved(
             volume.reference(),
             format!("{opening}, and there is no such node."),
-            "Bring that node back. Otherwise its data is lost, and the claim must be made anew.".to_owned(),
-        ),
+            "Bring that node back, or add one that matches.".to_owned(),
+        )?
+        .with_caution("Making the claim anew starts with no data."),
         Some((node, Refusal::Cordon)) => Outcome::proved(
             node.reference(),
             format!("{opening}, where the only nodes that would take the pod are cordoned, such as {}.", node.name()),
-            format!("Run kubectl uncordon {}, or add a node {place}.", node.argument()),
-        ),
+            format!("Add a node {place}, or run kubectl uncordon {}", node.argument()),
+        )?
+        .with_caution("Leave the cordon if the node is being drained on purpose."),
         Some((node, Refusal::Taint(taint))) => Outcome::proved(
             node.reference(),
             format!(

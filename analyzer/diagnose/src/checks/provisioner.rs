@@ -1,11 +1,8 @@
 //! A class names a CSI driver that nothing in the cluster knows of.
 
 use super::Outcome;
-use crate::wording::{distance, listed};
+use crate::wording::{is_misspelling, listed};
 use crate::{Case, Kind, Present};
-
-/// A name that is this few edits from a driver's is taken to be misspelt.
-const MOST_TYPOS: usize = 2;
 
 pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     let claim = &case.unbound().filter(|_| case.operation == "provision" && case.is_unanswered())?.claim;
@@ -22,7 +19,7 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         "StorageClass {} needs the provisioner {wanted}, and no CSIDriver, node or plugin has that name.",
         class.name()
     );
-    let fix = match drivers.iter().find(|driver| distance(wanted, driver) <= MOST_TYPOS) {
+    let fix = match drivers.iter().find(|driver| is_misspelling(wanted, driver)) {
         Some(driver) => {
             format!("Make the class anew with the provisioner {driver}, and then the claim, which has no data yet.")
         }
@@ -34,7 +31,7 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         // Other provisioners are plain Deployments, of which no object tells.
         None => return None,
     };
-    Outcome::proved(class.reference(), summary, fix)
+    Outcome::proved(class.reference(), summary, fix)?.by_absence(present)
 }
 
 #[cfg(test)]

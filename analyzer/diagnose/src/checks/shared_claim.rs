@@ -7,6 +7,10 @@ use crate::{Case, Kind, Known, Present, Storage};
 
 pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     let pod = case.pod.as_ref().filter(|_| case.cause == "multi_attach" || !case.held_by.is_empty())?;
+    // A pod on a lost node cannot be told to stop.
+    if !["", "alive"].contains(&case.holder_state) {
+        return None;
+    }
     let Some((storage, mode, holder)) = case.storage.iter().find_map(|storage| rival(storage, pod)) else {
         return (!case.storage.is_empty()).then_some(Outcome::RuledOut);
     };

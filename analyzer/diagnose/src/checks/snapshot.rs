@@ -10,7 +10,8 @@ use crate::{Case, Kind, Present};
 pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     let claim = Some(&case.unbound()?.claim).filter(|it| !it.snapshot.is_empty())?;
     let (namespace, name) = (&claim.meta().namespace, &claim.snapshot);
-    let state = match present.get::<Snapshot>(Kind::Snapshot, namespace, name) {
+    let snapshot = present.get::<Snapshot>(Kind::Snapshot, namespace, name);
+    let state = match &snapshot {
         Some(snapshot) if snapshot.ready => return Some(Outcome::RuledOut),
         // It may be done at any moment.
         Some(snapshot) if snapshot.error.is_empty() => return None,
@@ -18,14 +19,15 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
         None if present.is_listed(Kind::Snapshot) => "does not exist in its namespace".to_owned(),
         None => return Some(Outcome::Unchecked(Kind::Snapshot)),
     };
-    Outcome::proved(
+    let proof = Outcome::proved(
         reference("VolumeSnapshot", namespace, name),
         format!("Claim {} restores VolumeSnapshot {name}, which {state}.", claim.name()),
         format!(
             "Mend that until kubectl get volumesnapshot {} shows it ready, or make the claim anew from another.",
             argument(namespace, name)
         ),
-    )
+    )?;
+    if snapshot.is_some() { Some(proof) } else { proof.by_absence(present) }
 }
 
 #[cfg(test)]

@@ -15,12 +15,13 @@ pub(super) fn check(case: &Case, present: &Present) -> Option<Outcome> {
     Outcome::proved(
         attachment.reference(),
         format!(
-            "VolumeAttachment {} says attached, but is older than node {}: it was made for an earlier node of that name.",
+            "VolumeAttachment {} says attached, but is older than node {}: it was made for an earlier Node of that name.",
             attachment.name(),
             case.node
         ),
-        format!("Have the volume attached anew: kubectl delete volumeattachment {}", attachment.argument()),
-    )
+        format!("Check in the cloud that the machine lacks the disk. Then have it attached anew: kubectl delete volumeattachment {}", attachment.argument()),
+    )?
+    .with_caution("A machine that merely registered anew may still have the disk mounted, and a detach then corrupts it.")
 }
 
 #[cfg(test)]
