@@ -163,6 +163,7 @@ macro_rules! message {
 macro_rules! oneof {
     ($name:ident $($number:pat => $variant:ident($kind:ty),)*) => {
         #[derive(Clone, Debug, PartialEq, Hash)]
+        #[allow(clippy::large_enum_variant, reason = "a view exists to read a record without allocating")]
         pub enum $name<'a> {
             $($variant($kind),)*
         }

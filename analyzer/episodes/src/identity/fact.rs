@@ -36,6 +36,7 @@ pub(crate) trait Wordings {
     fn evidence(&self, fact: &Fact) -> Result<String>;
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for each object")]
 pub(crate) enum Content<'a> {
     Message(Classification<'a>, Provenance<'a>),
     /// With its encoded record.
