@@ -24,10 +24,9 @@ proptest! {
         prop_assert_eq!(owned.is_ok(), viewed.is_ok());
         let (Ok(owned), Ok(viewed)) = (owned, viewed) else { return Ok(()) };
         // A view shows a map as a list, and a message without fields under another name.
-        let is_shown_alike = match &owned.body {
-            Some(Body::Object(object)) => !matches!(object.state, Some(State::Node(_) | State::CsiNode(_))),
-            body => !matches!(body, Some(Body::Retirement(_))),
-        };
-        prop_assert!(!is_shown_alike || format!("{owned:?}") == format!("{viewed:?}"), "{:?} {:?}", owned, viewed);
+        let is_retirement = matches!(owned.body, Some(Body::Retirement(_)));
+        let [owned, viewed] = [format!("{owned:?}"), format!("{viewed:?}")].map(|text| text.replace(": {}", ": []"));
+        let has_map_entries = owned.contains(": {\"");
+        prop_assert!(is_retirement || has_map_entries || owned == viewed, "{} {}", owned, viewed);
     }
 }
