@@ -143,9 +143,12 @@ impl Known<Pod> {
         }
     }
 
-    /// Whether it has a node, and has not finished.
+    pub(crate) fn has_finished(&self) -> bool {
+        ["Succeeded", "Failed"].contains(&self.phase.as_str())
+    }
+
     pub(crate) fn holds_volumes(&self) -> bool {
-        !self.node.is_empty() && !["Succeeded", "Failed"].contains(&self.phase.as_str())
+        !self.node.is_empty() && !self.has_finished()
     }
 }
 

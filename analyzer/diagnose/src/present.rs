@@ -102,8 +102,7 @@ impl<'a> Present<'a> {
 
     fn plugins(&self) -> impl Iterator<Item = (&Known<Pod>, &CsiPlugin)> {
         let pods = self.plugins.get_or_init(|| self.all(Kind::Plugin)).iter();
-        let current =
-            pods.filter(|pod| !pod.is_terminating() && !["Succeeded", "Failed"].contains(&pod.phase.as_str()));
+        let current = pods.filter(|pod| !pod.is_terminating() && !pod.has_finished());
         current.filter_map(|pod| Some((pod, pod.csi_plugin.as_ref()?)))
     }
 

@@ -339,17 +339,23 @@ mod tests {
     use super::*;
     use mountwatch_episodes::classify::Rules;
 
-    #[tokio::test(flavor = "multi_thread")]
-    async fn checksums_outlast_the_logs_summaries() {
-        let folder = tempfile::tempdir().unwrap();
+    /// Each commit appends the same files, which hold one record.
+    async fn with_commits(commits: usize, folder: &tempfile::TempDir) -> (Store, Records, RecordFiles) {
         let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
         let mut records = Records::open_or_create(&store).await.unwrap();
         let mut rows = RecordRows::default();
         rows.push("eu", &Record::new(1, Body::Log(LogLine::default())));
         let files = rows.finish().unwrap();
-        for _ in 0..45 {
+        for _ in 0..commits {
             records.append(&files, DAY).await.unwrap();
         }
+        (store, records, files)
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn checksums_outlast_the_logs_summaries() {
+        let folder = tempfile::tempdir().unwrap();
+        let (store, records, files) = with_commits(45, &folder).await;
         for table in [Records::open(&store).await.unwrap().unwrap().table, records.table] {
             let statistics: Vec<_> = table.files().unwrap().into_iter().map(|file| file.stats.unwrap()).collect();
             assert_eq!(statistics, vec![files.0[0].1.statistics.clone(); 45]);
@@ -359,14 +365,7 @@ mod tests {
     #[tokio::test(flavor = "multi_thread")]
     async fn a_compaction_is_not_taken_for_new_records() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
-        let mut records = Records::open_or_create(&store).await.unwrap();
-        let mut rows = RecordRows::default();
-        rows.push("eu", &Record::new(1, Body::Log(LogLine::default())));
-        let files = rows.finish().unwrap();
-        for _ in 0..8 {
-            records.append(&files, DAY).await.unwrap();
-        }
+        let (_, mut records, files) = with_commits(8, &folder).await;
         let evaluated = records.version();
         assert!(records.are_all_in(Some(evaluated)).await);
         assert!(!records.are_all_in(Some(evaluated - 1)).await && !records.are_all_in(None).await);

@@ -7,7 +7,7 @@ use mountwatch_tests::product::{Run, mountwatch, project};
 use mountwatch_tests::services::{Kubernetes, eventually, eventually_equal};
 use serde_json::{Value, json};
 
-use super::kubernetes::{apply, attachment_of, collectors_kubeconfig, patch_status};
+use super::kubernetes::{apply, attachment_of, collectors_kubeconfig, patch_status, status_time};
 use crate::fixtures::heavy;
 
 fn why(lab: &Kubernetes, kubeconfig: &Path, name: &str) -> Value {
@@ -53,7 +53,7 @@ fn each_fix_mends_its_fault_and_a_role_without_a_kind_costs_only_its_checks() {
 
     lab.kubectl(&["taint", "node", "cloud-node", "example.com/fpga=yes:NoSchedule"]).text();
     apply(&lab, &["node-plugin"]);
-    let error = json!({"message": "CSINode cloud-node does not contain driver ebs.csi.aws.com", "time": jiff::Timestamp::now().strftime("%FT%TZ").to_string()});
+    let error = json!({"message": "CSINode cloud-node does not contain driver ebs.csi.aws.com", "time": status_time()});
     patch_status(&lab, "volumeattachment", &attachment_of(&lab, "pv-db-0"), json!({"attachError": error}));
     let last_optional_rule =
         r#"[{"op": "test", "path": "/rules/5/apiGroups/0", "value": "apps"}, {"op": "remove", "path": "/rules/5"}]"#;

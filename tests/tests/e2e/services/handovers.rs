@@ -1,11 +1,11 @@
 //! Volumes that the real attach-detach controller moves between nodes. The test plays the attacher and the kubelets.
 
 use mountwatch_tests::product::{Run, mountwatch, project};
-use mountwatch_tests::services::{Kubernetes, Process, eventually, eventually_equal, scratch};
+use mountwatch_tests::services::{Kubernetes, eventually, eventually_equal, scratch};
 use serde_json::{Value, json};
 
-use super::kubernetes::{apply, collectors_kubeconfig, patch_status, wait_for_event};
-use crate::fixtures::{heavy, serve_command, stored};
+use super::kubernetes::{apply, collectors_kubeconfig, patch_status, status_time, wait_for_event, watch_into};
+use crate::fixtures::{heavy, stored};
 
 const BACKEND: &str = "rpc error: code = Internal desc = googleapi: Error 503: Internal error., backendError";
 /// Each pod moves from its node to `cloud-node`.
@@ -42,7 +42,7 @@ fn set_finalizers(lab: &Kubernetes, attachment: &str, finalizers: &[&str]) {
 }
 
 fn error() -> Value {
-    json!({"message": BACKEND, "time": jiff::Timestamp::now().strftime("%FT%TZ").to_string()})
+    json!({"message": BACKEND, "time": status_time()})
 }
 
 #[test]
@@ -50,9 +50,7 @@ fn each_handover_is_judged_by_what_went_wrong_in_it() {
     let _turn = heavy();
     let (lab, store) = (Kubernetes::start(&[]), scratch());
     let kubeconfig = collectors_kubeconfig(&lab);
-    let mut serve = serve_command(store.path());
-    serve.args(["--live", "--role=ingest", "--cluster=lab", "--listen=127.0.0.1:0"]).env("KUBECONFIG", &kubeconfig);
-    let _watcher = Process::start(&mut lab.inside(&serve));
+    let _watcher = watch_into(store.path(), &lab, &kubeconfig);
     apply(&lab, &["namespace", "cloud-node"]);
     ["old", "lost"].into_iter().for_each(|node| apply_as(&lab, "cloud-node", &[("cloud-node", node)]));
     MOVES.into_iter().for_each(|(pod, node)| create_pod(&lab, pod, node));

@@ -28,6 +28,18 @@ pub fn collectors_kubeconfig(lab: &Kubernetes) -> PathBuf {
     path
 }
 
+/// Ingests the lab's objects and events, and evaluates nothing.
+pub fn watch_into(store: &Path, lab: &Kubernetes, kubeconfig: &Path) -> Process {
+    let mut serve = serve_command(store);
+    serve.args(["--live", "--role=ingest", "--cluster=lab", "--listen=127.0.0.1:0"]).env("KUBECONFIG", kubeconfig);
+    Process::start(&mut lab.inside(&serve))
+}
+
+/// Now, in whole seconds, as an object's status has it.
+pub fn status_time() -> String {
+    jiff::Timestamp::now().strftime("%FT%TZ").to_string()
+}
+
 pub fn apply(lab: &Kubernetes, names: &[&str]) {
     for name in names {
         lab.kubectl(&["apply", "-f"]).arg(project().join(format!("tests/lab/manifests/{name}.yaml"))).text();
@@ -118,7 +130,7 @@ fn injected_faults_become_episodes_whatever_befalls_the_collector() {
         &lab,
         "volumeattachment",
         &first,
-        json!({"attachError": {"message": THROTTLED, "time": jiff::Timestamp::now().strftime("%FT%TZ").to_string()}}),
+        json!({"attachError": {"message": THROTTLED, "time": status_time()}}),
     );
     wait_for_event(&lab, "db-0", "FailedAttachVolume");
     let _disturbed = watcher("disturbed", "c");

@@ -1,11 +1,11 @@
 //! What waits with no error about a starting pod, by the real scheduler and controllers.
 
 use mountwatch_tests::product::{Run, mountwatch, text_of};
-use mountwatch_tests::services::{Kubernetes, Process, eventually_equal, scratch};
+use mountwatch_tests::services::{Kubernetes, eventually_equal, scratch};
 use serde_json::json;
 
-use super::kubernetes::{apply, attachment_of, collectors_kubeconfig, patch_status};
-use crate::fixtures::{heavy, serve_command, write};
+use super::kubernetes::{apply, attachment_of, collectors_kubeconfig, patch_status, status_time, watch_into};
+use crate::fixtures::{heavy, write};
 
 /// Who is open or waits, and for what.
 const STANDINGS: &str = "SELECT concat_ws(' ', coalesce(pod, claim), operation) AS standing FROM episodes WHERE state IN ('failing', 'pending') \
@@ -17,16 +17,14 @@ fn a_watch_and_a_snapshot_both_show_what_only_objects_tell() {
     let _turn = heavy();
     let (lab, store) = (Kubernetes::start(&[]), scratch());
     let kubeconfig = collectors_kubeconfig(&lab);
-    let mut serve = serve_command(store.path());
-    serve.args(["--live", "--role=ingest", "--cluster=lab", "--listen=127.0.0.1:0"]).env("KUBECONFIG", &kubeconfig);
-    let _watcher = Process::start(&mut lab.inside(&serve));
+    let _watcher = watch_into(store.path(), &lab, &kubeconfig);
     apply(&lab, &["namespace", "cloud-node", "db-0", "first-consumers", "over-quota"]);
     patch_status(&lab, "volumeattachment", &attachment_of(&lab, "pv-db-0"), json!({"attached": true}));
     // The controller lets go of the volumes of a terminating pod that runs no container.
     let running = json!({"name": "main", "image": "none", "imageID": "", "ready": true, "restartCount": 0, "state": {"running": {}}});
     let status = json!({"status": {"phase": "Running", "containerStatuses": [running]}}).to_string();
     lab.kubectl(&["patch", "pod/db-0", "-n=lab", "--subresource=status", "--type=merge", "-p", &status]).text();
-    let silent = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": jiff::Timestamp::now().strftime("%FT%TZ").to_string()});
+    let silent = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": status_time()});
     patch_status(&lab, "node", "cloud-node", json!({"conditions": [silent]}));
     lab.kubectl(&["delete", "pod/db-0", "pvc/data-db-0", "-n=lab", "--wait=false"]).text();
 
