@@ -1,6 +1,6 @@
 //! Judges simulated fleets every quarter of an hour, beside a fixed threshold on the failure ratio.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use mountwatch_tests::product::{Run, import_simulation, mountwatch, sql, text_of};
@@ -12,7 +12,7 @@ const LOOK: f64 = HOUR / 4.0;
 const INCIDENTS: &str = "SELECT id, severity, cause, slice, clusters, summary FROM incidents";
 /// The stuck volumes that every simulated fleet has. They are real, and no part of the fault.
 const BACKGROUND_CAUSE: &str = "deadline_exceeded";
-const HEALTHY_DAYS: f64 = 2.0;
+pub(crate) const HEALTHY_DAYS: f64 = 2.0;
 
 struct Judged {
     trials: Vec<Trial>,
@@ -48,16 +48,18 @@ fn looks(from: f64, until: f64) -> impl Iterator<Item = f64> {
 }
 
 /// The outcome of `work` for each seed, on every core.
-fn for_seeds<T: Send>(seeds: u64, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
+pub(crate) fn for_seeds<T: Send>(seeds: u64, work: impl Fn(u64) -> T + Sync) -> Vec<T> {
     let (next, outcomes) = (Mutex::new(1..=seeds), Mutex::new(BTreeMap::new()));
     let take = || next.lock().expect("no worker fails").next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
+            let worker = std::thread::Builder::new().stack_size(mountwatch_query::STACK_BYTES);
+            let spawned = worker.spawn_scoped(scope, || {
                 for (seed, outcome) in std::iter::from_fn(take).map(|seed| (seed, work(seed))) {
                     outcomes.lock().expect("no worker fails").insert(seed, outcome);
                 }
             });
+            spawned.expect("a thread can start");
         }
     });
     outcomes.into_inner().expect("no worker fails").into_values().collect()
@@ -78,7 +80,7 @@ fn base(seed: u64) -> Fleet {
     Fleet { clusters: 4, nodes: 400, ..Fleet::new(seed) }
 }
 
-fn healthy(seed: u64) -> Fleet {
+pub(crate) fn healthy(seed: u64) -> Fleet {
     sim::healthy(Fleet { hours: 24.0 * HEALTHY_DAYS, ..base(1000 + seed) })
 }
 
@@ -208,38 +210,4 @@ pub(crate) fn rollout(seeds: u64) {
         });
         println!("{}", lines.join("\n"));
     }
-}
-
-pub(crate) fn false_pages(fleets: u64, every_hours: f64) {
-    let query = "SELECT kind, id, severity, summary FROM findings WHERE severity = 'critical' OR (severity = 'warning' AND kind <> 'retry_storm') \
-        UNION ALL SELECT 'verdict', component, verdict, version FROM upgrades";
-    let counts = for_seeds(fleets, |seed| {
-        let (fleet, mut counts) = (healthy(seed), BTreeMap::<String, u32>::new());
-        let (judged, mut before) = (Judged::new(&fleet), BTreeSet::new());
-        for time in (1..=(fleet.hours / every_hours) as u32).map(|look| f64::from(look) * every_hours * HOUR) {
-            let rows = judged.at(time, query);
-            let key =
-                |row: &Value| ["kind", "id", "severity"].map(|column| row[column].as_str().unwrap_or("").to_owned());
-            for (row, [kind, id, severity]) in
-                rows.iter().map(|row| (row, key(row))).filter(|(_, key)| !before.contains(key))
-            {
-                let was_passed = before.contains(&[kind.clone(), id, "no_regression".to_owned()]);
-                let what = match &*severity {
-                    "critical" => "false pages".to_owned(),
-                    "warning" => format!("warnings of a {kind}"),
-                    "no_regression" => "versions passed".to_owned(),
-                    "insufficient_evidence" if !was_passed => continue,
-                    _ => "wrong verdicts".to_owned(),
-                };
-                eprintln!("seed {}, hour {}: {what}: {}", fleet.seed, time / HOUR, row["summary"]);
-                *counts.entry(what).or_default() += 1;
-            }
-            before = rows.iter().map(key).collect();
-        }
-        eprintln!("seed {} is done", fleet.seed);
-        counts
-    });
-    let mut total = BTreeMap::from([("false pages".to_owned(), 0), ("wrong verdicts".to_owned(), 0)]);
-    counts.into_iter().flatten().for_each(|(what, count)| *total.entry(what).or_default() += count);
-    println!("{} fleet-days, judged every {every_hours} hours: {total:?}", fleets as f64 * HEALTHY_DAYS);
 }

@@ -3,11 +3,13 @@
 mod collectors;
 mod detection;
 mod drains;
+mod false_pages;
 mod feed;
 mod history;
 mod ingest;
 mod live;
 mod page;
+mod replay;
 mod server;
 mod timing;
 mod writes;
@@ -18,6 +20,10 @@ use std::path::PathBuf;
 use clap::Parser;
 use mountwatch_tests::product::{Run, binary, project};
 use mountwatch_tests::services::python;
+
+/// The product's, for the parts that run its code in this process.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 enum Cli {
@@ -95,7 +101,7 @@ fn main() {
         Cli::Detection { seeds, only, fleets } => detection::faults(seeds, &only, fleets),
         Cli::Pairs { seeds } => detection::pairs(seeds),
         Cli::Rollout { seeds } => detection::rollout(seeds),
-        Cli::FalsePages { fleets, every_hours } => detection::false_pages(fleets, every_hours),
+        Cli::FalsePages { fleets, every_hours } => false_pages::count(fleets, every_hours).expect("the detectors run"),
         Cli::Drain => drains::large_pool(),
         Cli::Why => live::why(),
         Cli::Queries => server::small_queries(),
