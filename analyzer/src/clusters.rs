@@ -31,11 +31,11 @@ pub(crate) async fn retire(store: &Store, cluster: &str) -> Result<()> {
     let mut rows = RecordRows::default();
     // Its clock may have been a little ahead of ours.
     rows.push(cluster, &Record::new(time::now().max(heard.time), Body::Retirement(Retirement {})));
-    Records::open_or_create(store).await?.append(&rows.finish()?, time::now()).await
+    Ok(Records::open_or_create(store).await?.append(&rows.finish()?, time::now()).await?)
 }
 
 pub(crate) async fn request_purge(store: &Store, target: &PurgeTarget) -> Result<()> {
-    store.request_purge(&Purge::new(target.cluster.clone(), target.namespace.clone())?).await
+    Ok(store.request_purge(&Purge::new(target.cluster.clone(), target.namespace.clone())?).await?)
 }
 
 pub(crate) async fn pending_purges(store: &Store) -> Result<Vec<PurgeTarget>> {

@@ -4,7 +4,7 @@ use compact_str::CompactString;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// Raise it when a checkpoint, an archive or what is hashed for them changes its form.
-const LAYOUT: u32 = 6;
+const LAYOUT: u32 = 7;
 
 /// A build can take up the checkpoints of those that have the same layout.
 pub fn layout() -> String {

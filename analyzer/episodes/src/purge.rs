@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, ensure};
 use foldhash::HashSet;
 use mountwatch_proto::Envelope;
-use mountwatch_proto::view::{Body, Object, Record, State};
+use mountwatch_proto::view::{Body, Malformed, Object, Record, State};
 use prost::Message;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -170,7 +170,7 @@ impl<'a> Sieve<'a> {
         Self { purge, rules, mention: purge.mention(), own, others, attachments }
     }
 
-    pub fn learn(&mut self, cluster: &str, encoded: &[u8]) -> Result<()> {
+    pub fn learn(&mut self, cluster: &str, encoded: &[u8]) -> Result<(), Malformed> {
         let Some(namespace) = self.purge.namespace.as_deref().filter(|_| cluster == self.purge.cluster) else {
             return Ok(());
         };
@@ -196,7 +196,7 @@ impl<'a> Sieve<'a> {
         self.own.extend(attachments);
     }
 
-    pub fn takes(&self, cluster: &str, encoded: &[u8]) -> Result<bool> {
+    pub fn takes(&self, cluster: &str, encoded: &[u8]) -> Result<bool, Malformed> {
         if cluster.is_empty() {
             return self.takes_undecodable(encoded);
         }
@@ -226,7 +226,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// A message that did not decode is filed under no cluster, and only its bytes can tell.
-    fn takes_undecodable(&self, encoded: &[u8]) -> Result<bool> {
+    fn takes_undecodable(&self, encoded: &[u8]) -> Result<bool, Malformed> {
         let Some(Body::Rejected(rejected)) = Record::decode(encoded)?.body else { return Ok(false) };
         let has = |bytes: &[u8]| memchr::memmem::find(rejected.payload, bytes).is_some();
         // With its tag and length, so that `prod` is not found in `prod-eu`.

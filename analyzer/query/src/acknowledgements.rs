@@ -12,7 +12,7 @@ use crate::sight::Sight;
 use crate::why::{Kind, Question, Subject};
 use mountwatch_episodes::Purge;
 use mountwatch_episodes::time::{self, DAY};
-use mountwatch_store::{Store, Unusable};
+use mountwatch_store::{Store, StoreError};
 
 const FILE: &str = "acknowledgements.json";
 const LONGEST_DAYS: i64 = 366;
@@ -42,7 +42,7 @@ impl Acknowledgement {
     /// If the file is damaged there are none, and their alerts come back.
     pub async fn all_in_force(store: &Store) -> Result<Vec<Self>> {
         match store.read_json(FILE).await {
-            Err(error) if error.is::<Unusable>() => {
+            Err(StoreError::Unusable(error)) => {
                 tracing::warn!("{error}, so nothing is acknowledged; the next `mountwatch ack` begins it again");
                 Ok(Vec::new())
             }
@@ -96,7 +96,8 @@ async fn retain_and_add(
     new: Option<&Acknowledgement>,
 ) -> Result<()> {
     let change = |stored| Ok(in_force(stored).into_iter().filter(&stays).chain(new.cloned()).collect::<Vec<_>>());
-    store.update_json(FILE, |_| std::future::ready(Ok(Vec::new())), change).await.map(drop)
+    store.update_json(FILE, |_| std::future::ready(Ok(Vec::new())), change).await?;
+    Ok(())
 }
 
 impl Session {

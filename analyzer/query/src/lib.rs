@@ -26,6 +26,7 @@ mod tokens;
 mod why;
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -193,6 +194,16 @@ impl Session {
 
     pub fn knowledge(&self) -> &Knowledge {
         &self.catalog.knowledge
+    }
+
+    /// Changes with a store's rows, the clusters that are judged, what is acknowledged and the fleet file. The time and the
+    /// sources' health are no part of it.
+    pub fn fingerprint(&self) -> u64 {
+        let Snapshot { tables, coverage, dormant, acknowledgements, .. } = &*self.catalog.snapshot;
+        let files: Vec<_> = tables.values().flat_map(Data::files).map(|file| &file.url).collect();
+        let clusters: Vec<_> = coverage.clusters.iter().map(|(name, it)| (name, it.is_retired)).collect();
+        let settings = serde_json::json!([acknowledgements, self.knowledge().fleet]).to_string();
+        foldhash::quality::FixedState::default().hash_one((files, clusters, dormant, settings))
     }
 
     /// Whether the statement reads anything that comes from records, as opposed to rules, settings and the schema.

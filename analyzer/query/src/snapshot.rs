@@ -72,6 +72,15 @@ pub enum Data {
     Files(Vec<StoredFile>),
 }
 
+impl Data {
+    pub(super) fn files(&self) -> &[StoredFile] {
+        match self {
+            Self::Local(_) => &[],
+            Self::Files(files) => files,
+        }
+    }
+}
+
 impl Snapshot {
     pub(super) fn retired(&self) -> impl Iterator<Item = &String> {
         self.coverage.clusters.iter().filter(|(_, it)| it.is_retired).map(|(name, _)| name)

@@ -10,7 +10,7 @@ use super::print_notes;
 use crate::evaluate::{Evaluator, State};
 use mountwatch_episodes::classify::Rules;
 use mountwatch_query::History;
-use mountwatch_store::{Store, Unusable};
+use mountwatch_store::{Store, StoreError};
 
 const TRIES: u32 = 3;
 /// Others wait this long after a purge is killed.
@@ -47,17 +47,17 @@ pub(super) async fn evaluate(store: &Store, rules: Arc<Rules>, mut must_rebuild:
     // Another import may be deriving the same tables, and only one commit can win.
     for _ in 1..TRIES {
         let Err(error) = claim_and_evaluate(store, &rules, must_rebuild).await else { return Ok(()) };
-        if let Some(Unusable::Damaged(what)) = error.downcast_ref() {
-            print_notes(&[format!("{what}, so the episodes are derived anew")]);
+        if let StoreError::Unusable(unusable) = error {
+            print_notes(&Vec::from_iter(unusable.damage().map(|it| format!("{it}, so the episodes are derived anew"))));
+            must_rebuild = true;
         }
-        must_rebuild |= error.is::<Unusable>();
         server_of(store).await?;
     }
-    claim_and_evaluate(store, &rules, must_rebuild).await
+    Ok(claim_and_evaluate(store, &rules, must_rebuild).await?)
 }
 
 /// Only a purge takes a lease, so that a killed import holds nobody up.
-async fn claim_and_evaluate(store: &Store, rules: &Arc<Rules>, must_rebuild: bool) -> Result<()> {
+async fn claim_and_evaluate(store: &Store, rules: &Arc<Rules>, must_rebuild: bool) -> Result<(), StoreError> {
     if store.pending_purges().await?.is_empty() {
         return evaluate_once(store, State::claim(store, "", Duration::ZERO).await?, rules, must_rebuild).await;
     }
@@ -68,7 +68,12 @@ async fn claim_and_evaluate(store: &Store, rules: &Arc<Rules>, must_rebuild: boo
     outcome.and(released)
 }
 
-async fn evaluate_once(store: &Store, claimed: State, rules: &Arc<Rules>, must_rebuild: bool) -> Result<()> {
+async fn evaluate_once(
+    store: &Store,
+    claimed: State,
+    rules: &Arc<Rules>,
+    must_rebuild: bool,
+) -> Result<(), StoreError> {
     let mut evaluator = Evaluator::resume(store, claimed, must_rebuild, rules.clone()).await?;
     if evaluator.is_outdated(rules) {
         evaluator = Evaluator::rebuild(store, evaluator.state, rules.clone()).await?;

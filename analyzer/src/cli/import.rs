@@ -46,7 +46,7 @@ impl ImportArgs {
         };
         let append = async |rows: RecordRows| {
             (count, early) = (count + rows.count(), early + rows.from_the_future);
-            table.append(&rows.finish()?, time::now()).await
+            Ok(table.append(&rows.finish()?, time::now()).await?)
         };
         let mut notes = read_files(&[self.paths, self.inputs].concat(), &self.read, fill, append).await?;
         if early > 0 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::anyhow;
 use tracing::{Instrument, debug_span};
 
 use super::upkeep::Upkeep;
@@ -12,7 +12,9 @@ use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time;
 use mountwatch_episodes::{FoldState, Purge, Rows, Table};
 use mountwatch_query::Snapshot;
-use mountwatch_store::{Archives, Checkpoint, Derived, Records, StateFiles, Store, Unread, Unusable};
+use mountwatch_store::{
+    Archives, Checkpoint, Derived, Records, Result, StateFiles, Store, StoreError, Unread, Unusable,
+};
 
 /// A server judges its clusters' standing risks in turns, since that reads all their objects and pages nobody.
 const RISK_GROUPS_PER_ROUND: usize = 4000;
@@ -102,7 +104,7 @@ impl Evaluator {
         let (Checkpoint { records_id, records_version, rules_hash, fold_hash, tables }, state_files) =
             Checkpoint::read(store, name, &fold_state).await?;
         if records_id != records.id()? || records_version > records.version() {
-            return Err(anyhow!(Unusable::Outdated("the checkpoint was made from other records")));
+            return Err(Unusable::Outdated("the checkpoint was made from other records").into());
         }
         let derived = Derived::resume(store, tables, state.expired_before).await?;
         // Rows that two sets of rules, or two releases, had a hand in are those of neither.
@@ -160,7 +162,7 @@ impl Evaluator {
                 if has_more { Stage::Cutting } else { Stage::Reading }
             }
             Stage::Committing => Stage::Committing,
-            Stage::Broken => anyhow::bail!("the fold has failed"),
+            Stage::Broken => return Err(anyhow!("the fold has failed").into()),
         };
         Ok(())
     }
@@ -176,7 +178,7 @@ impl Evaluator {
         self.derived.examine(errors).await?;
         match tokio::try_join!(Records::open(&self.store), Derived::stored_files(&self.store, &self.state.tables)) {
             // Resuming mends a log, with no need for a rebuild.
-            Err(error) if error.is::<Unusable>() => self.or_break(|_| Err(anyhow!("{error}"))),
+            Err(StoreError::Unusable(damage)) => self.or_break(|_| Err(anyhow!("{damage}").into())),
             Err(error) => Err(error),
             Ok(_) => self.derived.check_files().await,
         }
@@ -215,7 +217,7 @@ impl Evaluator {
         let Some((cluster, key)) = self.fold_state.needed_archive() else { return Ok(Stage::Folding) };
         tracing::debug!(cluster, "recalling an archive");
         let archive = self.archives.read(key).await?;
-        self.or_break(|it| it.fold_state.recall(cluster, &archive)).map(|()| Stage::Recalling)
+        self.or_break(|it| Ok(it.fold_state.recall(cluster, &archive)?)).map(|()| Stage::Recalling)
     }
 
     #[tracing::instrument(name = "fold", level = "debug", skip_all)]

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use tokio::runtime::Runtime;
 
@@ -21,7 +20,7 @@ use crate::shared::{Shared, View};
 use crate::worker::Workers;
 use mountwatch_episodes::time::{self, DAY, HOUR};
 use mountwatch_query::{Acknowledgement, Finding, History, Knowledge, Pace, Scope, Session, Severity, Snapshot};
-use mountwatch_store::{Derived, Store, Unusable};
+use mountwatch_store::{Derived, Result, Store, StoreError};
 
 pub(crate) struct Loop {
     pub(crate) shared: Arc<Shared>,
@@ -42,56 +41,74 @@ struct LeaderState {
     surveyor: Surveyor,
     users_detectors: UsersDetectors,
     renewal: Option<Renewal>,
+    /// The version of `records` and the fingerprint that the last turn evaluated, unless that turn rested.
+    evaluated: Option<(Option<u64>, u64)>,
+}
+
+impl LeaderState {
+    /// With nothing new, only the time can change a finding, and every other turn is often enough for that.
+    fn may_rest(&mut self, session: &Session) -> bool {
+        let input = (self.evaluator.read_version, session.fingerprint());
+        let is_busy = self.surveyor.is_at_work() || self.renewal.is_some() || self.evaluator.is_purging();
+        let may_rest = self.evaluated == Some(input) && !is_busy;
+        self.evaluated = (!may_rest).then_some(input);
+        may_rest
+    }
 }
 
 /// What the next evaluator must know of why the last one was given up.
 #[derive(Default)]
-struct Setback {
+struct Recovery {
     /// A rebuild needs no checkpoint, archive or recent derived file, and so gets past a damaged one.
     must_rebuild: bool,
     repairs: Repairs,
 }
 
 impl Loop {
-    pub(crate) async fn check_detectors(&self) -> Result<()> {
+    pub(crate) async fn check_detectors(&self) -> anyhow::Result<()> {
         users_detectors::check(&self.detector_workers, &self.session(&Arc::default(), DAY)?).await
     }
 
-    pub(crate) async fn run(self) -> Result<()> {
-        let (mut leader, mut setback) = (None, Setback::default());
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        let (mut leader, mut recovery) = (None, Recovery::default());
         let turns = async {
             loop {
                 let began = Instant::now();
-                let problem = match self.turn(&mut leader, &setback).await {
+                let problem = match self.turn(&mut leader, &recovery).await {
                     Ok(()) => {
-                        setback = Setback::default();
+                        recovery = Recovery::default();
                         None
                     }
-                    Err(error) => Some(Self::recover(error, &mut leader, &mut setback).await),
+                    Err(error) => Some(Self::recover(error, &mut leader, &mut recovery).await),
                 };
                 self.shared.evaluation_problem.send_replace(problem);
                 tokio::time::sleep(self.shared.interval.saturating_sub(began.elapsed())).await;
             }
         };
         self.shared.stop.run_until_cancelled(turns).await;
-        self.release().await
+        Ok(self.release().await?)
     }
 
     /// Decides how to go on after a turn that failed, and says what went wrong.
-    async fn recover(mut error: anyhow::Error, leader: &mut Option<LeaderState>, setback: &mut Setback) -> String {
+    async fn recover(mut error: StoreError, leader: &mut Option<LeaderState>, recovery: &mut Recovery) -> String {
         if let Some(evaluator) = leader.as_mut().map(|it| &mut it.evaluator).filter(|it| it.can_go_on())
-            && !error.is::<Unusable>()
-            && let Err(damage) = evaluator.check_store(&format!("{error:#}")).await
-            && (damage.is::<Unusable>() || !evaluator.can_go_on())
+            && let StoreError::Failed(failure) = &error
+            && let Err(damage) = evaluator.check_store(&format!("{failure:#}")).await
+            && (matches!(damage, StoreError::Unusable(_)) || !evaluator.can_go_on())
         {
             error = damage;
         }
-        if let Some(Unusable::Damaged(what)) = error.downcast_ref() {
-            setback.repairs.note([what.clone()]);
+        match &error {
+            StoreError::Unusable(unusable) => {
+                recovery.repairs.note(unusable.damage());
+                recovery.must_rebuild = true;
+            }
+            StoreError::Failed(_) => recovery.must_rebuild &= leader.is_none(),
         }
-        setback.must_rebuild = error.is::<Unusable>() || (setback.must_rebuild && leader.is_none());
-        leader.take_if(|it| setback.must_rebuild || !it.evaluator.can_go_on());
-        let next = match (&leader, setback.must_rebuild) {
+        // A turn that rests would count as one that went well.
+        leader.iter_mut().for_each(|it| it.evaluated = None);
+        leader.take_if(|it| recovery.must_rebuild || !it.evaluator.can_go_on());
+        let next = match (&leader, recovery.must_rebuild) {
             (Some(_), _) => "be tried again",
             (None, false) => "start over from the checkpoint",
             (None, true) => "start over from the records",
@@ -106,7 +123,7 @@ impl Loop {
     }
 
     #[tracing::instrument(name = "evaluate", skip_all)]
-    async fn turn(&self, slot: &mut Option<LeaderState>, setback: &Setback) -> Result<()> {
+    async fn turn(&self, slot: &mut Option<LeaderState>, recovery: &Recovery) -> Result<()> {
         let began = Instant::now();
         let refreshed = match slot {
             Some(leader) => leader.evaluator.refresh().await,
@@ -124,7 +141,7 @@ impl Loop {
         let work = async {
             let leader = match slot.take().filter(|_| stored.owner == self.owner) {
                 Some(leader) => leader,
-                None => self.take_over(&stored, lease, setback).await?,
+                None => self.take_over(&stored, lease, recovery).await?,
             };
             let leader = slot.insert(leader);
             leader.evaluator.state.take_notes_of(&stored);
@@ -138,11 +155,18 @@ impl Loop {
             }
             leader.evaluator.state.imports.follow(&snapshot.coverage);
             let snapshot = self.with_exemptions(snapshot, &leader.evaluator.state).await?;
+            if leader.may_rest(&self.session(&Arc::new(snapshot.clone()), DAY)?) {
+                return Ok(None);
+            }
             self.detect(&snapshot, leader).await?;
             self.count_pod_starts(&snapshot, &mut leader.evaluator.state).await;
-            anyhow::Ok((leader, snapshot))
+            Ok::<_, StoreError>(Some((leader, snapshot)))
         };
-        let (LeaderState { evaluator, surveyor, renewal, .. }, snapshot) = self.holding_lease(lease, work).await?;
+        let Some((LeaderState { evaluator, surveyor, renewal, .. }, snapshot)) =
+            self.holding_lease(lease, work).await?
+        else {
+            return State::renew(&self.store, &self.owner, lease).await;
+        };
         evaluator.save(lease).await?;
         self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
         surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?.judged()?);
@@ -188,7 +212,7 @@ impl Loop {
         leader.evaluator.checkpoint().await
     }
 
-    fn session(&self, snapshot: &Arc<Snapshot>, span: i64) -> Result<Session> {
+    fn session(&self, snapshot: &Arc<Snapshot>, span: i64) -> anyhow::Result<Session> {
         let as_of = stored_time(&snapshot.coverage);
         let scope = Scope {
             as_of,
@@ -204,7 +228,7 @@ impl Loop {
         State::holding_lease(&self.store, &self.owner, lease, work).await
     }
 
-    async fn take_over(&self, stored: &State, lease: Duration, setback: &Setback) -> Result<LeaderState> {
+    async fn take_over(&self, stored: &State, lease: Duration, recovery: &Recovery) -> Result<LeaderState> {
         // An import derives the tables but runs no detector, so its lack of findings means nothing.
         let has_findings = stored.is_a_servers() && stored.records_version.is_some();
         let mut claimed = State::claim(&self.store, &self.owner, lease).await?;
@@ -215,13 +239,14 @@ impl Loop {
         {
             tracing::warn!("the last evaluation cannot be shown: {error:#}");
         }
-        claimed.repairs.merge(&setback.repairs);
+        claimed.repairs.merge(&recovery.repairs);
         let knowledge = &self.shared.knowledge();
         Ok(LeaderState {
-            evaluator: Evaluator::resume(&self.store, claimed, setback.must_rebuild, knowledge.rules.clone()).await?,
+            evaluator: Evaluator::resume(&self.store, claimed, recovery.must_rebuild, knowledge.rules.clone()).await?,
             surveyor: Surveyor::new(self.survey_threads, !has_findings),
             users_detectors: UsersDetectors::new(self.detector_workers.clone(), knowledge),
             renewal: None,
+            evaluated: None,
         })
     }
 

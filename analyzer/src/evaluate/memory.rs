@@ -48,7 +48,7 @@ impl Fold {
     }
 
     pub(crate) fn add(&self, cluster: &str, records: &EncodedRecords) -> Result<()> {
-        self.0.add(records.ranges.iter().map(|range| (cluster, &records.bytes[range.clone()])), self.1)
+        Ok(self.0.add(records.ranges.iter().map(|range| (cluster, &records.bytes[range.clone()])), self.1)?)
     }
 
     /// Only with `keeps_objects` can risks and drains be judged, which takes a further pass over all objects.

@@ -1,12 +1,11 @@
 //! Carries out purges. A rebuild takes their records and frozen episodes, and the steps here follow its first commit.
 //! A request stays in the store until the last of them is done, so one that is cut short is begun again.
 
-use anyhow::Result;
-
 use super::{Evaluator, State};
 use mountwatch_episodes::Purge;
 use mountwatch_episodes::classify::Rules;
 use mountwatch_query::{Acknowledgement, History, Incident};
+use mountwatch_store::Result;
 
 impl Evaluator {
     /// Whether any of these needs another rebuild.

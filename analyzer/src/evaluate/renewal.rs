@@ -2,19 +2,18 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::{Evaluator, State};
 use mountwatch_episodes::classify::Rules;
-use mountwatch_store::Store;
+use mountwatch_store::{Result, Store};
 
 /// Dropping it stops the work.
 pub(crate) struct Renewal(oneshot::Receiver<Result<Evaluator>>);
 
 impl Renewal {
-    pub(crate) fn begin(store: Store, state: State, rules: Arc<Rules>) -> Result<Self> {
+    pub(crate) fn begin(store: Store, state: State, rules: Arc<Rules>) -> anyhow::Result<Self> {
         // In the shared pool, the old evaluator's tasks would queue behind these.
         let threads = rayon::ThreadPoolBuilder::new()
             .num_threads((crate::threads::cores() / 2).max(1))
@@ -39,7 +38,7 @@ impl Renewal {
     pub(crate) fn take_if_done(&mut self) -> Option<Result<Evaluator>> {
         match self.0.try_recv() {
             Err(TryRecvError::Empty) => None,
-            outcome => Some(outcome.unwrap_or_else(|error| Err(error.into()))),
+            outcome => Some(outcome.unwrap_or_else(|error| Err(anyhow::Error::new(error).into()))),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +14,7 @@ use crate::output::Digest;
 use mountwatch_episodes::time::{self, MINUTE};
 use mountwatch_episodes::{CLOCK_SKEW, Coverage};
 use mountwatch_query::Tracker;
-use mountwatch_store::{Derived, Records, Stamps, Store, Unusable};
+use mountwatch_store::{Derived, Records, Result, Stamps, Store, StoreError};
 
 const FILE: &str = "evaluation.json";
 /// The state as it was at the latest checkpoint or expiry.
@@ -64,8 +64,9 @@ impl State {
     pub(crate) async fn load(store: &Store) -> Result<Self> {
         match store.read_json(FILE).await {
             Ok(Some(state)) => Ok(state),
-            Err(error) if !error.is::<Unusable>() => Err(error),
-            unusable => Self::stand_in(store, unusable.is_err()).await,
+            Ok(None) => Self::stand_in(store, false).await,
+            Err(StoreError::Unusable(_)) => Self::stand_in(store, true).await,
+            Err(error) => Err(error),
         }
     }
 
@@ -118,7 +119,7 @@ impl State {
         let mut state = match store.read_json(SPARE).await {
             Ok(Some(spare)) => spare,
             Ok(None) if !is_damaged => return Ok(Self::default()),
-            Err(error) if !error.is::<Unusable>() => return Err(error),
+            Err(error @ StoreError::Failed(_)) => return Err(error),
             // A rebuild that took expired records for absent would delete their episodes.
             _ => {
                 let expired_before = Records::open(store).await?.map(|it| it.may_have_expired_before()).transpose()?;
@@ -129,7 +130,7 @@ impl State {
         Ok(state)
     }
 
-    async fn update(store: &Store, change: impl Fn(Self) -> Result<Self>) -> Result<Self> {
+    async fn update(store: &Store, change: impl Fn(Self) -> anyhow::Result<Self>) -> Result<Self> {
         store.update_json(FILE, |is_damaged| Self::stand_in(store, is_damaged), change).await
     }
 
@@ -154,8 +155,7 @@ impl State {
     }
 
     pub(crate) async fn ensure_still_owned(&self, store: &Store) -> Result<()> {
-        ensure!(Self::load(store).await?.owner == self.owner, TAKEN_OVER);
-        Ok(())
+        if Self::load(store).await?.owner == self.owner { Ok(()) } else { Err(anyhow!(TAKEN_OVER).into()) }
     }
 
     pub(crate) async fn save(&self, store: &Store) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::cli::input::StoreUse;
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time;
 use mountwatch_query::{Acknowledgement, Data, Snapshot};
-use mountwatch_store::{Derived, Files, Records, Store, Unusable};
+use mountwatch_store::{Derived, Files, Records, Store, StoreError};
 
 /// Up to this size, folding all records again takes a few seconds at most.
 const QUICK_REPLAY_BYTES: i64 = 32 * 1024 * 1024;
@@ -25,8 +25,11 @@ pub(crate) fn as_stored(store: &Store, files: Files, state: &State) -> Snapshot 
     }
 }
 
-fn with_remedy(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Unusable>() { anyhow!("{error}; `mountwatch serve` or `mountwatch rebuild` mends it") } else { error }
+fn with_remedy(error: StoreError) -> anyhow::Error {
+    match error {
+        StoreError::Unusable(error) => anyhow!("{error}; `mountwatch serve` or `mountwatch rebuild` mends it"),
+        StoreError::Failed(error) => error,
+    }
 }
 
 /// The derived tables if they are current, else the records folded anew if that is allowed and feasible.
@@ -43,7 +46,7 @@ pub(crate) async fn read_store(
     let Some(mut records) = records.map_err(with_remedy)? else { return Ok(Snapshot::default()) };
     notes.extend(state.repairs.recent().map(|damage| format!("in the last hour it was found that {damage}")));
     let files = match files {
-        Err(error) if error.is::<Unusable>() && may_fold && state.expired_before.is_none() => {
+        Err(StoreError::Unusable(error)) if may_fold && state.expired_before.is_none() => {
             notes.push(format!("{error}, so the records were read instead; `mountwatch rebuild` mends it"));
             None
         }

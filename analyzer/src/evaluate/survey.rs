@@ -13,10 +13,16 @@ use crate::output::Digest;
 use mountwatch_episodes::time;
 use mountwatch_query::{Outcomes, Pace, Session, ViewRows, plainly};
 
+const VIEWS: [&str; 2] = ["upgrades", "rollouts"];
 /// By then the files that it began with may have been deleted.
 const OVERDUE: Duration = Duration::from_secs(30 * 60);
 
+/// While no row changes, windows only slide, and a survey is repeated this seldom.
+const QUIET_INTERVAL: i64 = 5 * time::MINUTE;
+
 pub(crate) struct Survey {
+    /// Its session's fingerprint and time. `None` if any part failed.
+    input: Option<(u64, i64)>,
     outcomes: Outcomes,
     pub(crate) digest: Option<Digest>,
     /// Queries work out any that are missing.
@@ -39,10 +45,18 @@ impl Survey {
         let (outcomes, digest) =
             (session.detect(Pace::Survey).await, Digest::of(&session).await.inspect_err(warn).ok());
         let mut views = BTreeMap::new();
-        for name in ["upgrades", "rollouts"] {
+        for name in VIEWS {
             views.extend(rows_of(name, &session).await.inspect_err(warn).map(|rows| (name.to_owned(), rows)));
         }
-        Self { outcomes, digest, views, duration: began.elapsed() }
+        let is_whole = outcomes.values().all(Result::is_ok) && digest.is_some() && views.len() == VIEWS.len();
+        let input = is_whole.then(|| (session.fingerprint(), session.scope().as_of));
+        Self { input, outcomes, digest, views, duration: began.elapsed() }
+    }
+
+    fn holds_for(&self, session: &Session) -> bool {
+        self.input.is_some_and(|(fingerprint, as_of)| {
+            fingerprint == session.fingerprint() && (session.scope().as_of - as_of).abs() < QUIET_INTERVAL
+        })
     }
 }
 
@@ -63,10 +77,17 @@ impl Surveyor {
         Self { threads, running: JoinSet::new(), began: Instant::now(), latest: None, error: None, is_ignorant }
     }
 
+    /// Until its outcomes have been asked for.
+    pub(crate) fn is_at_work(&self) -> bool {
+        !self.running.is_empty()
+    }
+
     /// Begins the next survey if one is due. Each rests for as long as it took, and so leaves half the time to clients.
     pub(crate) fn begin_if_due(&mut self, session: Session) {
-        let is_rested = self.latest.as_ref().is_none_or(|latest| self.began.elapsed() >= 2 * latest.duration);
-        if self.running.is_empty() && is_rested {
+        let is_due = |latest: &Survey| {
+            self.began.elapsed() >= 2 * latest.duration && (self.error.is_some() || !latest.holds_for(&session))
+        };
+        if !self.is_at_work() && self.latest.as_ref().is_none_or(is_due) {
             self.began = Instant::now();
             self.running.spawn_on(Survey::of(session), self.threads.handle());
         }
@@ -83,7 +104,7 @@ impl Surveyor {
         match ended {
             Some(Ok(survey)) => (self.latest, self.error) = (Some(survey), None),
             Some(Err(error)) => self.error = Some(format!("the survey crashed: {error}")),
-            None if !self.running.is_empty() && self.began.elapsed() > OVERDUE => {
+            None if self.is_at_work() && self.began.elapsed() > OVERDUE => {
                 let age = time::spoken(time::micros(self.began.elapsed()));
                 self.error = Some(format!("the search for hotspots and regressions has been running for {age}"));
             }

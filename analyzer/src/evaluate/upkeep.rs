@@ -4,14 +4,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 
 use super::evaluator::Stage;
 use super::{Evaluator, State};
 use mountwatch_episodes::time::{self, DAY};
 use mountwatch_episodes::{Forgotten, Rows, fold_hash};
 use mountwatch_query::History;
-use mountwatch_store::{Checkpoint, Expiry, StateFiles};
+use mountwatch_store::{Checkpoint, Expiry, Result, StateFiles};
 
 /// A restart folds the records since the checkpoint again, and this many take a few seconds.
 const CHECKPOINT_RECORDS: usize = 250_000;
@@ -28,7 +28,7 @@ pub(crate) struct Retention {
     keep_episodes: Duration,
 }
 
-fn at_least_two_days(text: &str) -> Result<Duration> {
+fn at_least_two_days(text: &str) -> anyhow::Result<Duration> {
     let duration = humantime::parse_duration(text)?;
     anyhow::ensure!(duration.as_secs() >= 2 * 86_400, "the least is 2d, since unchanged objects are sent once a day");
     Ok(duration)

@@ -65,7 +65,7 @@ impl Writer {
         let (mut pauses, mut has_failed) = (backoff(Duration::from_millis(200), MAX_BACKOFF), false);
         while let Err(error) = self.table.append(&files, time::now()).await {
             if self.shared.stop.is_cancelled() {
-                return Err(error);
+                return Err(error.into());
             }
             has_failed = true;
             self.shared.report_ingest(Some(format!("{error:#}")));

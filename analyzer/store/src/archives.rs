@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures::future::try_join_all;
 
 use super::compression::{compress, decompress};
-use super::{REQUESTS_AT_ONCE, Store, Unusable};
+use super::error::{Result, Unusable};
+use super::{REQUESTS_AT_ONCE, Store};
 use mountwatch_episodes::time::HOUR;
 use mountwatch_episodes::{ArchiveKey, FoldState};
 
@@ -54,7 +54,9 @@ impl Archives {
         self.upload().await?;
         let name = format!("{FOLDER}/{}", file_name(key));
         let content = decompress(&name, &self.store.read_bytes(&name).await?)?;
-        key.is_of(&content).then_some(content).with_context(|| Unusable::Damaged(format!("{name} is another archive")))
+        key.is_of(&content)
+            .then_some(content)
+            .ok_or_else(|| Unusable::Damaged(format!("{name} is another archive")).into())
     }
 
     /// Deletes those that have expired or were recalled. The state must be that of the latest checkpoint.

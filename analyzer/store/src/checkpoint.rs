@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use futures::future::try_join_all;
 use rayon::prelude::*;
@@ -14,8 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use super::compression::{compress, decompress};
 use super::derived::SavedTables;
-use super::{REQUESTS_AT_ONCE, Store, Unusable};
-use mountwatch_episodes::{FoldState, SavedBulk, SavedCluster, layout, time};
+use super::error::{Result, StoreError, Unusable};
+use super::{REQUESTS_AT_ONCE, Store};
+use mountwatch_episodes::{FoldState, SavedBulk, SavedCluster, StateError, layout, time};
 
 const FOLDER: &str = "checkpoints";
 /// A cut makes a new base each hour. This bounds the files of a cluster whose time stands still.
@@ -59,8 +59,8 @@ struct Manifest<C, F> {
     checkpoint: C,
 }
 
-fn foreign() -> Unusable {
-    Unusable::Outdated("the checkpoint is in another release's form")
+fn foreign() -> StoreError {
+    Unusable::Outdated("the checkpoint is in another release's form").into()
 }
 
 fn path(file: &str) -> String {
@@ -85,16 +85,14 @@ impl ClusterFiles {
     fn restore(&self, base: &[u8], changes: &HashMap<&str, Bytes>, fold_state: &FoldState) -> Result<()> {
         let content = |Section { file, bytes }: &Section| {
             let frame = changes[file.as_str()].get(bytes.clone());
-            decompress(&path(file), frame.with_context(|| Unusable::Damaged(format!("{} is damaged", path(file))))?)
+            decompress(&path(file), frame.ok_or_else(|| StoreError::damaged(path(file)))?)
         };
-        let restored = fold_state.restore(
-            &decompress(&path(&self.base), base)?,
-            self.journals.iter().map(content),
-            &content(&self.head)?,
-        );
-        restored.map_err(|error| {
-            if error.is::<Unusable>() || error.is::<std::io::Error>() { error } else { error.context(foreign()) }
-        })
+        let journals: Vec<_> = self.journals.iter().map(content).collect::<Result<_>>()?;
+        match fold_state.restore(&decompress(&path(&self.base), base)?, &journals, &content(&self.head)?) {
+            // Their checksums hold, so they are as they were written.
+            Err(StateError::Unreadable(_)) => Err(foreign()),
+            restored => Ok(restored?),
+        }
     }
 }
 
@@ -181,13 +179,13 @@ impl Checkpoint {
 
     async fn manifest(store: &Store, name: &str) -> Result<Manifest<Self, StateFiles>> {
         let path = manifest_path(name);
-        serde_json::from_slice(&decompress(&path, &store.read_bytes(&path).await?)?).with_context(foreign)
+        serde_json::from_slice(&decompress(&path, &store.read_bytes(&path).await?)?).map_err(|_| foreign())
     }
 
     /// `None` if they are unusable too.
     pub(super) async fn tables(store: &Store, name: &str) -> Result<Option<SavedTables>> {
         match Self::manifest(store, name).await {
-            Err(error) if error.is::<Unusable>() => Ok(None),
+            Err(StoreError::Unusable(_)) => Ok(None),
             manifest => Ok(Some(manifest?.checkpoint.tables)),
         }
     }
@@ -196,7 +194,7 @@ impl Checkpoint {
     pub async fn read(store: &Store, name: &str, fold_state: &FoldState) -> Result<(Self, StateFiles)> {
         let manifest = Self::manifest(store, name).await?;
         if manifest.layout != layout() {
-            return Err(anyhow!(foreign()));
+            return Err(foreign());
         }
         manifest.state_files.restore(store, fold_state).await?;
         Ok((manifest.checkpoint, manifest.state_files))
@@ -216,7 +214,7 @@ impl Checkpoint {
         // An evaluator that had lost its lease may have left the newest, and files that it extends may be gone.
         for name in names.into_iter().rev() {
             outcome = Self::read_one_of(store, name, cluster, records_id, fold_state).await;
-            if !outcome.as_ref().is_err_and(|error| error.is::<Unusable>()) {
+            if !matches!(outcome, Err(StoreError::Unusable(_))) {
                 break;
             }
         }

@@ -2,12 +2,11 @@
 
 use std::io::Write;
 
-use anyhow::{Context, Result};
 use bytes::Bytes;
 
-use super::Unusable;
+use super::error::{Result, StoreError};
 
-pub(super) fn compress(content: &[u8]) -> Result<Bytes> {
+pub(super) fn compress(content: &[u8]) -> anyhow::Result<Bytes> {
     let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
     encoder.include_checksum(true)?;
     encoder.set_pledged_src_size(Some(content.len() as u64))?;
@@ -16,5 +15,5 @@ pub(super) fn compress(content: &[u8]) -> Result<Bytes> {
 }
 
 pub(super) fn decompress(name: &str, file: &[u8]) -> Result<Vec<u8>> {
-    zstd::decode_all(file).with_context(|| Unusable::Damaged(format!("{name} is damaged")))
+    zstd::decode_all(file).map_err(|_| StoreError::damaged(name))
 }

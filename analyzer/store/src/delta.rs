@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Context;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use bytes::Bytes;
@@ -22,8 +22,9 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 
 use super::delta_log::DeltaLog;
 use super::download::download;
+use super::error::{Result, StoreError, Unusable};
 use super::new_file::{Encoded, FULL_FILE_BYTES, NewFile};
-use super::{Bounds, REQUESTS_AT_ONCE, Store, Unusable, unusable_if_missing};
+use super::{Bounds, REQUESTS_AT_ONCE, Store};
 use mountwatch_episodes::time::{self, DAY, HOUR, MINUTE};
 
 /// A file that a commit removed stays this long, for queries that began before.
@@ -73,14 +74,13 @@ impl Delta {
             (empty, _) => empty,
         };
         if let Some(damage) = damage {
-            let unusable = Unusable::Damaged(damage.to_string());
-            return Err(anyhow::Error::new(damage).context(unusable));
+            return Err(damage.into());
         }
-        match loaded {
-            Ok(()) => Ok(Some(Self { table, schema })),
-            Err(DeltaTableError::NotATable(_)) => Ok(None),
-            Err(error) => Err(error).with_context(|| format!("cannot read {}", table.table_url())),
+        if let Err(DeltaTableError::NotATable(_)) = loaded {
+            return Ok(None);
         }
+        loaded.with_context(|| format!("cannot read {}", table.table_url()))?;
+        Ok(Some(Self { table, schema }))
     }
 
     fn unloaded(store: &Store, name: &str) -> Result<DeltaTable> {
@@ -123,12 +123,11 @@ impl Delta {
             .with_commit_properties(CommitProperties::default().with_max_retries(0))
             .await;
         // Another process may have created it first, and then its table is the one.
-        match (Self::open(store, name, schema).await?, created) {
-            (Some(delta), _) => Ok(delta),
-            (None, created) => {
-                Err(created.err().context("it vanished")?).with_context(|| format!("cannot create the table {name}"))
-            }
+        if let Some(delta) = Self::open(store, name, schema).await? {
+            return Ok(delta);
         }
+        let error = created.err().context("it vanished")?;
+        Err(anyhow::Error::new(error).context(format!("cannot create the table {name}")).into())
     }
 
     pub(super) fn id(&self) -> Result<String> {
@@ -167,7 +166,7 @@ impl Delta {
     /// The files of new rows in one commit.
     pub(super) async fn added_in(&self, version: u64) -> Result<Vec<Add>> {
         let entry = self.table.log_store().read_commit_entry(version).await?;
-        let entry = entry.with_context(|| Unusable::Outdated("the log has been cleaned past this reader"))?;
+        let entry = entry.ok_or(Unusable::Outdated("the log has been cleaned past this reader"))?;
         let actions = deltalake_core::logstore::get_actions(version, &entry)?.into_iter();
         let added = actions.filter_map(|action| if let Action::Add(add) = action { Some(add) } else { None });
         Ok(added.filter(|add| add.data_change).collect())
@@ -187,12 +186,9 @@ impl Delta {
     pub(super) async fn verified_bytes(&self, file: &Add) -> Result<Bytes> {
         let url = self.url_of(file);
         let get = async { download(self.table.object_store().get(&file.path.as_str().into()).await?).await };
-        let bytes = get.await.map_err(unusable_if_missing).with_context(|| format!("cannot read {url}"))?;
-        ensure!(
-            Bounds::of(file)?.block_checksums.hold_for_file(&bytes),
-            Unusable::Damaged(format!("{url} is damaged"))
-        );
-        Ok(bytes)
+        let bytes = get.await.map_err(|error| StoreError::of_reading(&url, error))?;
+        let is_whole = Bounds::of(file)?.block_checksums.hold_for_file(&bytes);
+        if is_whole { Ok(bytes) } else { Err(StoreError::damaged(url)) }
     }
 
     /// The named columns, or all if none is named.
@@ -202,21 +198,21 @@ impl Delta {
         columns: &[&str],
     ) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
         let (url, bytes) = (self.url_of(file), self.verified_bytes(file).await?);
-        let damaged = move || Unusable::Damaged(format!("{url} is damaged"));
+        let damaged = move || StoreError::damaged(&url);
         // Another Delta writer may have noted other Arrow types for the same Parquet ones, such as string views.
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options).with_context(&damaged)?;
+        let reader = ParquetRecordBatchReaderBuilder::try_new_with_options(bytes, options).map_err(|_| damaged())?;
         let reader = reader.with_batch_size(BATCH_ROWS);
         let projection = match columns {
             [] => ProjectionMask::all(),
             _ => ProjectionMask::columns(reader.parquet_schema(), columns.iter().copied()),
         };
-        let batches = reader.with_projection(projection).build().with_context(&damaged)?;
-        Ok(batches.map(move |batch| batch.with_context(&damaged)))
+        let batches = reader.with_projection(projection).build().map_err(|_| damaged())?;
+        Ok(batches.map(move |batch| batch.map_err(|_| damaged())))
     }
 
     pub(super) fn new_file(&self) -> Result<NewFile> {
-        NewFile::new(self.schema.clone())
+        Ok(NewFile::new(self.schema.clone())?)
     }
 
     /// Uploads the file under a new name that begins with `prefix`. It counts once a commit names it.

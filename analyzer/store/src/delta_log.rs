@@ -1,22 +1,13 @@
 //! Finds what is wrong with a table's Delta log. The library takes an empty entry for a commit of nothing, and does not
 //! tell a damaged entry from one that is out of reach.
 
-use anyhow::Result;
 use futures::TryStreamExt;
 use object_store::{ObjectMeta, ObjectStoreExt};
 use parquet::file::metadata::ParquetMetaDataReader;
 use serde::de::IgnoredAny;
 
 use super::Store;
-
-/// A file of a log that is missing or cannot be read.
-#[derive(Debug)]
-pub(super) struct DamagedLog {
-    /// From the store's root.
-    pub(super) file: String,
-    /// Set for an entry, as opposed to a summary of entries.
-    pub(super) version: Option<u64>,
-}
+use super::error::{Result, Unusable};
 
 pub(super) struct DeltaLog<'s> {
     store: &'s Store,
@@ -33,7 +24,7 @@ fn version_of(name: &str) -> Option<u64> {
 }
 
 impl<'s> DeltaLog<'s> {
-    pub(super) async fn list(store: &'s Store, table: &str) -> Result<Self> {
+    pub(super) async fn list(store: &'s Store, table: &str) -> anyhow::Result<Self> {
         let folder = format!("{table}/_delta_log");
         let mut files: Vec<_> = store.objects.list(Some(&store.path(&folder)?)).try_collect().await?;
         let is_read = |name: &str| name.ends_with(".json") || name.ends_with(".parquet") || name == "_last_checkpoint";
@@ -44,11 +35,11 @@ impl<'s> DeltaLog<'s> {
         Ok(Self { store, folder, files })
     }
 
-    fn damaged(&self, name: &str) -> DamagedLog {
-        DamagedLog { file: format!("{}/{name}", self.folder), version: version_of(name) }
+    fn damaged(&self, name: &str) -> Unusable {
+        Unusable::DamagedLog { file: format!("{}/{name}", self.folder), version: version_of(name) }
     }
 
-    pub(super) fn empty_entry(&self) -> Option<DamagedLog> {
+    pub(super) fn empty_entry(&self) -> Option<Unusable> {
         self.files
             .iter()
             .find(|file| file.size == 0 && version_of(name_of(file)).is_some())
@@ -56,7 +47,7 @@ impl<'s> DeltaLog<'s> {
     }
 
     /// Reads the whole log, so ask only once it has failed to load.
-    pub(super) async fn unreadable_file(&self) -> Result<Option<DamagedLog>> {
+    pub(super) async fn unreadable_file(&self) -> Result<Option<Unusable>> {
         for file in &self.files {
             let bytes = self.store.objects.get(&file.location).await?.bytes().await?;
             let is_whole = match name_of(file).ends_with(".parquet") {
@@ -72,11 +63,3 @@ impl<'s> DeltaLog<'s> {
         Ok(missing.map(|pair| self.damaged(&format!("{:020}.json", pair[0] - 1))))
     }
 }
-
-impl std::fmt::Display for DamagedLog {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} is damaged or missing", self.file)
-    }
-}
-
-impl std::error::Error for DamagedLog {}

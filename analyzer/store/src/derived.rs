@@ -3,24 +3,25 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::RecordBatch;
 use deltalake_core::kernel::Add;
 use futures::future::{join_all, try_join_all};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::delta::{Commit, Delta, StoredFile};
+use super::error::{Result, StoreError};
 use super::file_name::{FileName, Place};
 use super::frozen::Frozen;
+use super::slices::Slices;
 use super::table_writer::TableWriter;
-use super::{Checkpoint, Expiry, Stamps, Store, Unusable};
+use super::{Checkpoint, Expiry, Stamps, Store};
 use mountwatch_episodes::time::DAY;
 use mountwatch_episodes::{Purge, RowId, Rows, Table, stable_id};
 
 pub type Files = BTreeMap<Table, Vec<StoredFile>>;
 type Batches = Vec<(Table, RecordBatch)>;
+type Writes = BTreeMap<Table, Vec<(Place, Vec<RecordBatch>)>>;
 
 /// What a checkpoint keeps of the tables.
 #[derive(Default, Serialize, Deserialize)]
@@ -28,7 +29,6 @@ pub struct SavedTables {
     files: BTreeMap<Table, Vec<Add>>,
     day: i64,
     frozen: Frozen,
-    working_digests: BTreeMap<Table, i64>,
 }
 
 pub struct Derived {
@@ -37,15 +37,16 @@ pub struct Derived {
     /// The latest day of arrival of the records folded so far.
     day: i64,
     frozen: Frozen,
-    working_digests: BTreeMap<Table, i64>,
     retracted: Vec<RowId>,
     expiry: Option<Expiry>,
 }
 
-fn digest(table: Table, batches: &Batches) -> i64 {
-    let own = batches.iter().filter(|(other, _)| *other == table);
-    own.flat_map(|(_, rows)| rows["row_hash"].as_primitive::<Int64Type>().values())
-        .fold(0, |sum, it| it.wrapping_add(sum))
+fn by_table(batches: Batches) -> BTreeMap<Table, Vec<RecordBatch>> {
+    let mut by_table = BTreeMap::<_, Vec<_>>::new();
+    for (table, batch) in batches {
+        by_table.entry(table).or_default().push(batch);
+    }
+    by_table
 }
 
 async fn open_whole(store: &Store, table: Table, stamps: &Stamps) -> Result<Option<Delta>> {
@@ -57,7 +58,7 @@ impl Derived {
     /// The files of each table, for queries.
     pub async fn stored_files(store: &Store, stamps: &Stamps) -> Result<Files> {
         let of_table = async |table: Table| match open_whole(store, table, stamps).await? {
-            Some(delta) => anyhow::Ok((table, delta.for_queries(&delta.files()?)?)),
+            Some(delta) => Ok::<_, StoreError>((table, delta.for_queries(&delta.files()?)?)),
             None => Ok((table, Vec::new())),
         };
         Ok(try_join_all(Table::ALL.map(of_table)).await?.into_iter().collect())
@@ -67,8 +68,9 @@ impl Derived {
     pub async fn mend_logs(store: &Store, stamps: &Stamps, checkpoint: Option<&str>) -> Result<Vec<String>> {
         let mend = async |table: Table| {
             let damage = match open_whole(store, table, stamps).await {
-                Ok(_) => return anyhow::Ok(None),
-                Err(error) => error.downcast::<Unusable>()?,
+                Ok(_) => return Ok(None),
+                Err(StoreError::Unusable(damage)) => damage,
+                Err(error) => return Err(error),
             };
             let saved = match checkpoint {
                 Some(name) => Checkpoint::tables(store, name).await?,
@@ -118,7 +120,7 @@ impl Derived {
     /// Goes on from the tables as they were saved, whatever has been committed since.
     pub async fn resume(store: &Store, saved: SavedTables, expired_before: Option<i64>) -> Result<Self> {
         store.raise_format().await?;
-        let SavedTables { files, day, mut frozen, working_digests } = saved;
+        let SavedTables { files, day, mut frozen } = saved;
         let open = async |table: Table| {
             let delta = Delta::open_or_create(store, table.name(), table.schema(), &[]).await?;
             let writer = TableWriter::new(table, delta, files.get(&table).cloned().unwrap_or_default());
@@ -126,7 +128,7 @@ impl Derived {
         };
         let tables = try_join_all(Table::ALL.map(open)).await?;
         frozen.advance_to(expired_before);
-        Ok(Self { tables, day, frozen, working_digests, retracted: Vec::new(), expiry: None })
+        Ok(Self { tables, day, frozen, retracted: Vec::new(), expiry: None })
     }
 
     /// Begins to replace all rows, but for episodes that began before `expired_before`: their records are gone.
@@ -148,7 +150,6 @@ impl Derived {
             files: self.tables.iter().map(|writer| (writer.table, writer.files.clone())).collect(),
             day: self.day,
             frozen: self.frozen.clone(),
-            working_digests: self.working_digests.clone(),
         }
     }
 
@@ -166,33 +167,41 @@ impl Derived {
         self.day
     }
 
-    fn write(&mut self, place: &Place, batches: Batches) -> Result<()> {
-        let mut by_table: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (table, batch) in batches {
-            let batch = if table == Table::Episodes { self.frozen.screen(place, batch)? } else { batch };
-            by_table.entry(table).or_default().push(batch);
+    fn write(&mut self, mut all: Writes) -> Result<()> {
+        for (place, batches) in all.get_mut(&Table::Episodes).into_iter().flatten() {
+            *batches = batches.drain(..).map(|batch| self.frozen.screen(place, batch)).collect::<Result<_>>()?;
         }
-        let own = |writer: &TableWriter| by_table.get(&writer.table).map_or(&[][..], Vec::as_slice);
-        self.tables.par_iter_mut().try_for_each(|writer| writer.write(place, own(writer)))
+        self.tables.par_iter_mut().try_for_each(|writer| {
+            all.get(&writer.table).into_iter().flatten().try_for_each(|(place, batches)| writer.write(place, batches))
+        })
+    }
+
+    fn write_settled(&mut self, day: i64, batches: Batches) -> Result<()> {
+        let in_one_place = |(table, batches)| (table, vec![(Place::settled(day), batches)]);
+        self.write(by_table(batches).into_iter().map(in_one_place).collect())
     }
 
     pub fn change_settled(&mut self, added: Batches, retracted: Vec<RowId>) -> Result<()> {
         self.retracted.extend(retracted);
-        self.write(&Place::settled(self.day), added)
+        self.write_settled(self.day, added)
     }
 
     /// Replaces the working rows of the tables that groups yield, where they differ.
-    pub fn replace_working(&mut self, mut batches: Batches) -> Result<()> {
-        let place = Place::working("");
+    pub fn replace_working(&mut self, batches: Batches) -> Result<()> {
+        let mut by_table = by_table(batches);
+        let mut changed = Writes::new();
         for table in Rows::TABLES {
-            let digest = digest(table, &batches);
-            if self.working_digests.insert(table, digest) == Some(digest) {
-                batches.retain(|(other, _)| *other != table);
-            } else {
-                self.tables[table as usize].clear(&place);
+            let slices = Slices::of(table, by_table.remove(&table).unwrap_or_default());
+            let writer = &mut self.tables[table as usize];
+            let mut outdated = writer.working_places();
+            for (slice, place) in slices.places() {
+                if !outdated.remove(&place) {
+                    changed.entry(table).or_default().push((place, slices.rows_of(slice)?));
+                }
             }
+            outdated.iter().for_each(|place| writer.clear(place));
         }
-        self.write(&place, batches)
+        self.write(changed)
     }
 
     /// Replaces one cluster's rows of these tables, which no group yields.
@@ -210,7 +219,7 @@ impl Derived {
         for cluster in &expiry.clusters {
             self.tables.iter_mut().for_each(|writer| writer.clear(&Place::working(&stable_id(&[cluster]))));
         }
-        self.write(&Place::settled(expiry.before_day - 1), last_rows)?;
+        self.write_settled(expiry.before_day - 1, last_rows)?;
         self.expiry = Some(expiry);
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use std::hash::BuildHasher;
 
-use anyhow::Result;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::TimestampMicrosecondType;
 use foldhash::HashMap;
 
+use super::error::Result;
 use super::file_name::FileName;
 use super::table_writer::TableWriter;
 use mountwatch_episodes::Table;

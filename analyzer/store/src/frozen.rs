@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::Result;
 use arrow::array::{AsArray, BooleanArray, RecordBatch, StringArray};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::TimestampMicrosecondType;
@@ -14,10 +13,11 @@ use deltalake_core::kernel::Add;
 use serde::{Deserialize, Serialize};
 
 use super::delta::Delta;
+use super::error::{Result, StoreError};
 use super::file_name::{FileName, Place};
+use super::masking;
 use super::statistics::Bounds;
 use super::table_writer::TableWriter;
-use super::{Unusable, masking};
 use mountwatch_episodes::time::{DAY, MINUTE};
 use mountwatch_episodes::{Purge, repeat_id};
 
@@ -91,7 +91,7 @@ impl Frozen {
         let mut lost = Vec::new();
         for file in files {
             match self.carry_file_over(&file, before, episodes, purges).await {
-                Err(error) if error.is::<Unusable>() => lost.push(file.path),
+                Err(StoreError::Unusable(_)) => lost.push(file.path),
                 carried => carried?,
             }
             episodes.upload(false).await?;

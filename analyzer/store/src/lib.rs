@@ -11,6 +11,7 @@ mod delta;
 mod delta_log;
 mod derived;
 mod download;
+mod error;
 mod expiry;
 mod file_name;
 mod frozen;
@@ -21,6 +22,7 @@ mod purges;
 mod record_rows;
 mod records;
 mod shelves;
+mod slices;
 mod stamps;
 mod statistics;
 mod synced;
@@ -29,7 +31,7 @@ mod verified;
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
@@ -43,6 +45,7 @@ pub use self::checkpoint::{Checkpoint, StateFiles};
 use self::checksums::{from_sealed_json, to_sealed_json};
 pub use self::delta::StoredFile;
 pub use self::derived::{Derived, Files};
+pub use self::error::{Result, StoreError, Unusable};
 pub use self::expiry::Expiry;
 pub use self::record_rows::RecordRows;
 pub use self::records::{Records, Unread};
@@ -56,31 +59,6 @@ const MARKER: &str = "mountwatch.json";
 const UPDATE_TRIES: usize = 5;
 /// An object store takes far longer to answer than to send a small file.
 const REQUESTS_AT_ONCE: usize = 8;
-
-/// Marks an error that trying again will not mend: what is stored is missing or damaged, not just out of reach.
-#[derive(Debug)]
-pub enum Unusable {
-    Damaged(String),
-    /// It is whole, and time or an upgrade has left it behind.
-    Outdated(&'static str),
-}
-
-impl std::fmt::Display for Unusable {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(match self {
-            Self::Damaged(what) => what,
-            Self::Outdated(what) => what,
-        })
-    }
-}
-
-/// For a file that must exist.
-fn unusable_if_missing(error: object_store::Error) -> anyhow::Error {
-    match error {
-        object_store::Error::NotFound { path, .. } => anyhow::anyhow!(Unusable::Damaged(format!("{path} is missing"))),
-        other => other.into(),
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 struct Marker {
@@ -97,13 +75,13 @@ pub struct Store {
 
 impl Store {
     /// Opens an existing store.
-    pub async fn open(location: &str) -> Result<Self> {
+    pub async fn open(location: &str) -> anyhow::Result<Self> {
         let store = Self::at(location, false).with_context(|| format!("cannot open the store {location}"))?;
         ensure!(store.format().await?.is_some(), "{location} is not a mountwatch store: it has no {MARKER}");
         Ok(store)
     }
 
-    pub async fn open_or_create(location: &str) -> Result<Self> {
+    pub async fn open_or_create(location: &str) -> anyhow::Result<Self> {
         let store = Self::at(location, true).with_context(|| format!("cannot create the store {location}"))?;
         if store.format().await?.is_none() {
             let marker = serde_json::to_vec(&Marker { format: FORMAT })?;
@@ -116,11 +94,11 @@ impl Store {
     }
 
     /// A store that another process has opened. It need not be in reach now.
-    pub fn reopen(url: &Url) -> Result<Self> {
+    pub fn reopen(url: &Url) -> anyhow::Result<Self> {
         Self::at(url.as_str(), false)
     }
 
-    fn at(location: &str, create: bool) -> Result<Self> {
+    fn at(location: &str, create: bool) -> anyhow::Result<Self> {
         let url = location.contains("://").then(|| Url::parse(location)).transpose()?;
         let folder = match url {
             Some(url) if url.scheme() != "file" => return Self::remote(url),
@@ -135,7 +113,7 @@ impl Store {
     }
 
     /// Credentials and endpoints come from each cloud's usual environment variables.
-    fn remote(mut url: Url) -> Result<Self> {
+    fn remote(mut url: Url) -> anyhow::Result<Self> {
         let objects: Arc<dyn ObjectStore> = match url.scheme() {
             "s3" | "s3a" => Arc::new(object_store::aws::AmazonS3Builder::from_env().with_url(url.as_str()).build()?),
             "az" | "abfs" | "abfss" => {
@@ -151,11 +129,13 @@ impl Store {
     /// `None` if there is no store here.
     async fn format(&self) -> Result<Option<u32>> {
         let Some(Marker { format }) = self.read_json(MARKER).await? else { return Ok(None) };
-        ensure!(
-            format <= FORMAT,
-            "{} has format {format}, and this release reads up to {FORMAT}; upgrade mountwatch",
-            self.url
-        );
+        if format > FORMAT {
+            let url = &self.url;
+            return Err(anyhow!(
+                "{url} has format {format}, and this release reads up to {FORMAT}; upgrade mountwatch"
+            )
+            .into());
+        }
         Ok(Some(format))
     }
 
@@ -173,17 +153,16 @@ impl Store {
         (self.url.scheme() == "file").then(|| self.url.join(name).ok()?.to_file_path().ok())?
     }
 
-    fn path(&self, name: &str) -> Result<Path> {
+    fn path(&self, name: &str) -> anyhow::Result<Path> {
         Ok(Path::from_url_path(self.url.join(name)?.path())?)
     }
 
     pub async fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
         let Some((bytes, _)) = self.read_versioned(name).await? else { return Ok(None) };
-        let damaged = || Unusable::Damaged(format!("{}{name} is damaged", self.url));
-        from_sealed_json(&bytes).map(Some).with_context(damaged)
+        from_sealed_json(&bytes).map(Some).ok_or_else(|| StoreError::damaged(format!("{}{name}", self.url)))
     }
 
-    async fn read_versioned(&self, name: &str) -> Result<Option<(Bytes, UpdateVersion)>> {
+    async fn read_versioned(&self, name: &str) -> anyhow::Result<Option<(Bytes, UpdateVersion)>> {
         let read = async {
             let found = match self.objects.get(&self.path(name)?).await {
                 Err(object_store::Error::NotFound { .. }) => return anyhow::Ok(None),
@@ -202,7 +181,7 @@ impl Store {
         &self,
         name: &str,
         stand_in: impl Fn(bool) -> F,
-        change: impl Fn(T) -> Result<T>,
+        change: impl Fn(T) -> anyhow::Result<T>,
     ) -> Result<T>
     where
         T: Serialize + DeserializeOwned,
@@ -217,10 +196,12 @@ impl Store {
             let (changed, mode) = (change(stored)?, version.map_or(PutMode::Create, PutMode::Update));
             match self.objects.put_opts(&self.path(name)?, to_sealed_json(&changed)?.into(), mode.into()).await {
                 Err(object_store::Error::Precondition { .. } | object_store::Error::AlreadyExists { .. }) => {}
-                written => return written.map(|_| changed).with_context(|| format!("cannot write {}{name}", self.url)),
+                written => {
+                    return Ok(written.map(|_| changed).with_context(|| format!("cannot write {}{name}", self.url))?);
+                }
             }
         }
-        bail!("cannot write {}{name}: others keep changing it", self.url)
+        Err(anyhow!("cannot write {}{name}: others keep changing it", self.url).into())
     }
 
     pub async fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -228,17 +209,14 @@ impl Store {
     }
 
     async fn read_bytes(&self, name: &str) -> Result<Bytes> {
-        let read = async {
-            anyhow::Ok(
-                download::download(self.objects.get(&self.path(name)?).await.map_err(unusable_if_missing)?).await?,
-            )
-        };
-        read.await.with_context(|| format!("cannot read {}{name}", self.url))
+        let path = self.path(name)?;
+        let read = async { download::download(self.objects.get(&path).await?).await };
+        read.await.map_err(|error| StoreError::of_reading(format!("{}{name}", self.url), error))
     }
 
     async fn write_bytes(&self, name: &str, bytes: Bytes) -> Result<()> {
         let written = self.objects.put(&self.path(name)?, bytes.into()).await;
-        written.map(drop).with_context(|| format!("cannot write {}{name}", self.url))
+        Ok(written.map(drop).with_context(|| format!("cannot write {}{name}", self.url))?)
     }
 
     /// When a file was written, by the store's own clock.
@@ -259,8 +237,8 @@ impl Store {
         let mut deleted = self.objects.delete_stream(stream::iter(files).map(|file| Ok(file.location)).boxed());
         while let Some(outcome) = deleted.next().await {
             match outcome {
-                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(error).with_context(|| format!("cannot clean {}{folder}", self.url)),
+                Err(object_store::Error::NotFound { .. }) => {}
+                outcome => drop(outcome.with_context(|| format!("cannot clean {}{folder}", self.url))?),
             }
         }
         Ok(())

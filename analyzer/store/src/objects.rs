@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
-
-use super::{Checkpoint, Records, Store, Unusable};
+use super::error::{Result, StoreError};
+use super::{Checkpoint, Records, Store};
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::{ClusterObjects, FoldState};
 
@@ -19,7 +18,7 @@ impl Store {
         let read = async || Checkpoint::read_one(self, cluster, &records_id, &fold_state).await;
         // The evaluator deletes a checkpoint as soon as it has written the next.
         let version = match read().await {
-            Err(error) if error.is::<Unusable>() => read().await?,
+            Err(StoreError::Unusable(_)) => read().await?,
             version => version?,
         };
         let mut unread = records.files_since(version).await?;

@@ -1,14 +1,14 @@
 //! The purges that have been asked for and are not yet done, and their work on the records.
 
-use anyhow::Result;
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use deltalake_core::kernel::Add;
 use rayon::prelude::*;
 
 use super::delta::{Commit, Delta};
-use super::records::{is_damage, mask_for, prefix_of, rows_of};
-use super::{Records, Store, Unusable};
+use super::error::{Result, StoreError};
+use super::records::{mask_for, prefix_of, rows_of};
+use super::{Records, Store};
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time::{self, DAY, MINUTE};
 use mountwatch_episodes::{Purge, Sieve};
@@ -20,7 +20,7 @@ const WRITER_GRACE: i64 = 10 * MINUTE;
 impl Store {
     pub async fn pending_purges(&self) -> Result<Vec<Purge>> {
         match self.read_json(FILE).await {
-            Err(error) if error.is::<Unusable>() => {
+            Err(StoreError::Unusable(error)) => {
                 tracing::warn!("{error}, so nothing is being purged; run `mountwatch purge` again");
                 Ok(Vec::new())
             }
@@ -75,7 +75,7 @@ impl Records {
         if purges.iter().any(|it| it.namespace.is_some()) {
             for file in &files {
                 match teach(&mut sieves, file, &self.table).await {
-                    Err(error) if is_damage(&error) => {}
+                    Err(StoreError::Unusable(_)) => {}
                     taught => taught?,
                 }
             }
@@ -86,7 +86,7 @@ impl Records {
             match sift(&sieves, &file, &self.table).await {
                 Ok(Sifted::Untouched) => continue,
                 Ok(Sifted::Replaced(rest)) => added.extend(rest.map(|it| *it)),
-                Err(error) if is_damage(&error) => {
+                Err(StoreError::Unusable(_)) => {
                     damaged.push(file);
                     continue;
                 }
@@ -142,7 +142,10 @@ async fn sift(sieves: &[Sieve<'_>], file: &Add, table: &Delta) -> Result<Sifted>
 
 fn staying_rows(sieves: &[Sieve<'_>], batch: &RecordBatch) -> Result<BooleanArray> {
     let stays = |(cluster, encoded)| {
-        sieves.iter().try_fold(true, |stays, sieve| anyhow::Ok(stays && !sieve.takes(cluster, encoded)?)).map(Some)
+        sieves
+            .iter()
+            .try_fold(true, |stays, sieve| Ok::<_, StoreError>(stays && !sieve.takes(cluster, encoded)?))
+            .map(Some)
     };
     rows_of(batch)?.map(stays).collect()
 }

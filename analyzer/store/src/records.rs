@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::TimestampMicrosecondType;
@@ -14,10 +14,10 @@ use futures::{StreamExt, stream};
 use rayon::prelude::*;
 
 use super::delta::{Commit, Delta};
-use super::delta_log::DamagedLog;
+use super::error::{Result, StoreError, Unusable};
 use super::new_file::Encoded;
 use super::record_rows::{CARRIED, RecordFiles, RecordRows, schema};
-use super::{Bounds, REQUESTS_AT_ONCE, Store, Unusable, masking};
+use super::{Bounds, REQUESTS_AT_ONCE, Store, masking};
 use mountwatch_episodes::time::{self, DAY};
 use mountwatch_episodes::{Arrival, FoldState};
 
@@ -65,15 +65,13 @@ impl Records {
     pub async fn open_or_create(store: &Store) -> Result<Self> {
         let mut blanked = HashSet::new();
         let mut table = loop {
-            let error = match Delta::open_or_create(store, TABLE, schema(), &["day", "kind"]).await {
-                Ok(table) => break table,
-                Err(error) => error,
-            };
-            match error.downcast_ref() {
-                Some(DamagedLog { file, version: Some(1..) }) if blanked.insert(file.clone()) => {
-                    store.write_json(file, &serde_json::json!({"commitInfo": {}})).await?;
+            match Delta::open_or_create(store, TABLE, schema(), &["day", "kind"]).await {
+                Err(StoreError::Unusable(Unusable::DamagedLog { file, version: Some(1..) }))
+                    if blanked.insert(file.clone()) =>
+                {
+                    store.write_json(&file, &serde_json::json!({"commitInfo": {}})).await?;
                 }
-                _ => return Err(error),
+                opened => break opened?,
             }
         };
         if !blanked.is_empty() {
@@ -119,7 +117,7 @@ impl Records {
     async fn find_last_arrival(&self) -> Result<Option<i64>> {
         for version in (self.version().saturating_sub(COMMITS_LOOKED_BACK)..=self.version()).rev() {
             match self.table.added_in(version).await {
-                Err(error) if error.is::<Unusable>() => break,
+                Err(StoreError::Unusable(_)) => break,
                 added => match added?.iter().rfind(|file| !is_carried(file)) {
                     Some(file) => return Ok(arrival_of(file)),
                     None => continue,
@@ -174,7 +172,7 @@ impl Records {
             match reader.and_then(|reader| reader.par_bridge().map(add).sum::<Result<usize>>()) {
                 Ok(added) => count += added,
                 // One that the table no longer names has been merged into another, which a rebuild finds.
-                Err(error) if is_damage(&error) && table.files()?.iter().any(|it| it.path == file.path) => {
+                Err(StoreError::Unusable(_)) if table.files()?.iter().any(|it| it.path == file.path) => {
                     self.lost.insert(report_loss(&file, fold_state)?);
                 }
                 Err(error) => return Err(error),
@@ -197,7 +195,7 @@ impl Records {
                 continue;
             }
             match self.add_rows_at(&times, &file, arrival, fold_state).await {
-                Err(error) if is_damage(&error) => drop(report_loss(&file, fold_state)?),
+                Err(StoreError::Unusable(_)) => drop(report_loss(&file, fold_state)?),
                 added => added?,
             }
         }
@@ -242,8 +240,8 @@ impl Records {
             let mut merged = self.table.new_file()?;
             for file in &files {
                 let (mask, batches) = (mask_for(file)?, self.table.read(file, &[]).await);
-                match batches.and_then(|mut batches| batches.try_for_each(|batch| merged.write(&mask(batch?)?))) {
-                    Err(error) if is_damage(&error) => {
+                match batches.and_then(|mut batches| batches.try_for_each(|batch| Ok(merged.write(&mask(batch?)?)?))) {
+                    Err(StoreError::Unusable(_)) => {
                         self.lost.insert(report_loss(file, fold_state)?);
                         continue 'sets;
                     }
@@ -309,10 +307,6 @@ fn arrival_of(file: &Add) -> Option<i64> {
     file.path.rsplit('/').next()?.split('-').next()?.parse().ok()
 }
 
-pub(super) fn is_damage(error: &anyhow::Error) -> bool {
-    error.is::<Unusable>() || error.is::<mountwatch_proto::view::Malformed>()
-}
-
 /// Returns the file's path.
 fn report_loss(file: &Add, fold_state: &FoldState) -> Result<String> {
     let (reason, rows) = (format!("{TABLE}/{} is damaged or missing", file.path), Bounds::of(file)?.num_records);
@@ -328,7 +322,8 @@ pub(super) fn rows_of(batch: &RecordBatch) -> Result<impl Iterator<Item = (&str,
 }
 
 fn add_to(fold_state: &FoldState, batch: &RecordBatch, arrival: Arrival) -> Result<usize> {
-    fold_state.add(rows_of(batch)?, arrival).map(|()| batch.num_rows())
+    fold_state.add(rows_of(batch)?, arrival)?;
+    Ok(batch.num_rows())
 }
 
 fn day_of(file: &Add) -> i64 {

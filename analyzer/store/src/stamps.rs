@@ -3,11 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Unusable;
 use super::delta::Delta;
+use super::error::{Result, Unusable};
 use mountwatch_episodes::{Table, stable_id};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -48,7 +47,7 @@ impl Stamps {
         let Some(stamp) = self.0.get(&table) else { return Ok(()) };
         let found = delta.map(Stamp::of).transpose()?;
         let is_whole = found.is_some_and(|it| stamp.holds_for(&it));
-        ensure!(is_whole, Unusable::Damaged(format!("{}/_delta_log lacks what was committed to it", table.name())));
-        Ok(())
+        let damage = || Unusable::Damaged(format!("{}/_delta_log lacks what was committed to it", table.name()));
+        if is_whole { Ok(()) } else { Err(damage().into()) }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, max, min};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
@@ -11,9 +10,10 @@ use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::delta::{Commit, Delta};
+use super::error::{Result, Unusable};
 use super::file_name::{FileName, Place};
 use super::new_file::{Encoded, NewFile};
-use super::{Unusable, shelves};
+use super::shelves;
 use mountwatch_episodes::{RowId, Table};
 
 /// How much of a table one scrub reads.
@@ -34,7 +34,7 @@ impl Filling {
         let times = batch[table.time_column()].as_primitive::<TimestampMicrosecondType>();
         let (Some(first), Some(last)) = (min(times), max(times)) else { return Ok(()) };
         self.range = (self.range.0.min(first), self.range.1.max(last));
-        self.file.write(batch)
+        Ok(self.file.write(batch)?)
     }
 
     /// `None` if it is empty.
@@ -78,6 +78,12 @@ impl TableWriter {
         })?;
         self.filling.extend(fillings.into_iter().map(|(filling, place)| (place, filling)));
         Ok(())
+    }
+
+    pub(super) fn working_places(&self) -> BTreeSet<Place> {
+        let unsent = self.unsent.iter().map(|(_, name)| name.place.clone());
+        let stored = self.files.iter().map(|file| FileName::of(file).place);
+        self.filling.keys().cloned().chain(unsent).chain(stored).filter(|place| place.is_working).collect()
     }
 
     pub(super) fn clear(&mut self, place: &Place) {
@@ -177,7 +183,7 @@ impl TableWriter {
     pub(super) async fn check_files(&self) -> Result<()> {
         match self.delta.damaged(&self.files).await?.first() {
             Some(file) => {
-                bail!(Unusable::Damaged(format!("{}/{} is damaged or missing", self.table.name(), file.path)))
+                Err(Unusable::Damaged(format!("{}/{} is damaged or missing", self.table.name(), file.path)).into())
             }
             None => Ok(()),
         }

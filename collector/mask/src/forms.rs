@@ -1,9 +1,9 @@
 //! The forms in which programs print a credential.
 
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, RegexSet};
 
 use crate::names::{ENDINGS, Secrecy};
 use crate::{pattern, values};
@@ -47,16 +47,18 @@ const FORMS: [Form; 9] = [
 
 pub(crate) fn credentials_in(text: &str) -> Vec<Range<usize>> {
     // One search spares nearly every line those of the forms. Ignoring case would keep it from being vectorised.
-    static HINT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r#"(?:{ENDINGS})s?[\\"'=:]|--[a-z_-]*(?:{ENDINGS}) |password|://|bearer |user(?:name)?="#))
-    });
-    static LEADS: LazyLock<[Regex; FORMS.len()]> = LazyLock::new(|| FORMS.map(|form| compile(form.lead)));
+    static HINTS: LazyLock<RegexSet> =
+        LazyLock::new(|| RegexSet::new(FORMS.map(|form| hint(form.lead))).expect("the patterns are valid"));
+    static LEADS: [OnceLock<Regex>; FORMS.len()] = [const { OnceLock::new() }; FORMS.len()];
 
     let mut spans = Vec::new();
-    if !HINT.is_match(&text.to_ascii_lowercase()) {
+    let lowercase = text.to_ascii_lowercase();
+    if !HINTS.is_match(&lowercase) {
         return spans;
     }
-    for (form, lead) in FORMS.iter().zip(&*LEADS) {
+    for index in HINTS.matches(&lowercase) {
+        let form = &FORMS[index];
+        let lead = LEADS[index].get_or_init(|| pattern(&format!("(?i){}", expand(form.lead))));
         let mut from = 0;
         while let Some(captures) = lead.captures_at(text, from) {
             let Range { start, end } = captures.get_match().range();
@@ -71,9 +73,16 @@ pub(crate) fn credentials_in(text: &str) -> Vec<Range<usize>> {
     spans
 }
 
-fn compile(lead: &str) -> Regex {
+fn expand(lead: &str) -> String {
     let lead = lead.replace("NAME", &format!("[a-zA-Z0-9_.-]*(?i-u:{ENDINGS})")).replace("QUOTE", r#"\\*["']"#);
-    pattern(&format!("(?i){lead}").replace(r"\b", r"(?-u:\b)").replace(r"\B", r"(?-u:\B)"))
+    lead.replace(r"\b", r"(?-u:\b)").replace(r"\B", r"(?-u:\B)")
+}
+
+/// Matches in lower case wherever the lead does. It begins with a word that can be searched for, not with any name.
+fn hint(lead: &str) -> String {
+    let rest = ["NAME", "(?<name>NAME)"].into_iter().find_map(|name| lead.strip_prefix(name));
+    let lead = rest.map_or(lead.to_owned(), |rest| format!("(?:{ENDINGS}){rest}"));
+    expand(&lead.replace(r"\b", "").replace(r"\B", ""))
 }
 
 /// Errors are chained with colons too, as in `failed to get token: connection refused`, and those are evidence.

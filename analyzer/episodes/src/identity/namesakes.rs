@@ -30,13 +30,13 @@ pub(crate) struct Namesakes {
 }
 
 impl Namesakes {
-    /// Adds the names of the groups that a fact with this mention belongs to.
-    pub(crate) fn link(&mut self, mention: Mention, groups: &mut Vec<Name>) {
+    /// Adds the names of the groups that a fact with this mention belongs to. `evicted` is asked about a name that is new here.
+    pub(crate) fn link(&mut self, mention: Mention, evicted: impl Fn(Name) -> Option<Usage>, groups: &mut Vec<Name>) {
         let (name, namespace, uid) = match mention {
             Mention::Global(name) | Mention::Attachment(name) => return groups.push(name),
             Mention::Local { name, namespace, uid } => (name, namespace, uid),
         };
-        let usage = self.usages.entry(name).or_default();
+        let usage = self.usages.entry(name).or_insert_with(|| evicted(name).unwrap_or_default());
         let within = |namespace| names::within(name, namespace);
         groups.extend(namespace.map(within));
         if !usage.is_ambiguous && namespace.is_some_and(|it| it != *usage.namespace.get_or_insert(it)) {
@@ -61,10 +61,6 @@ impl Namesakes {
                 groups.extend(self.unplaced.remove(&name).into_iter().flatten());
             }
         }
-    }
-
-    pub(crate) fn knows(&self, name: Name) -> bool {
-        self.usages.contains_key(&name)
     }
 
     pub(crate) fn note_unplaced_in_archive(&mut self, name: Name, archive: u32) {

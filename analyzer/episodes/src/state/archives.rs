@@ -1,11 +1,14 @@
 //! What a cluster remembers of the facts that cuts took out of its state, and when it needs them back.
 //!
-//! Archives are a stack. With the top ones recalled, the state is as if their cuts had never been made.
+//! An archive has one **piece** of each group that its cut took facts from. A late fact needs only the pieces of its
+//! own group. A late change to the whole cluster needs all archives since, and they then leave the stack.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::cut::{self, Piece};
+use super::packing::Cut;
 use super::unpacking::Packed;
 use crate::fold::MARGIN;
 use crate::identity::names::Name;
@@ -31,12 +34,25 @@ struct Archive {
     key: ArchiveKey,
     cut_at: i64,
     evicted: EvictedNames,
+    /// The anchors of the pieces that are back in the state.
+    recalled: Vec<Name>,
+    need: Need,
+}
+
+/// What must come back from an archive before the cluster can be folded.
+#[derive(Default, Serialize, Deserialize)]
+enum Need {
+    #[default]
+    Nothing,
+    /// The pieces that have any of these names or anchors.
+    Pieces(Vec<Name>),
+    Everything,
 }
 
 /// The names that no fact in the state had any more after a cut.
 #[derive(Serialize, Deserialize)]
 pub(super) struct EvictedNames {
-    /// Sorted. A new fact with one of these needs the archive.
+    /// Sorted, with the anchors of the earlier cuts that its pieces follow. A new fact with one of these needs a piece.
     qualified: Vec<Name>,
     /// Sorted. A new fact with one of these needs to know only which namespaces have used it.
     bare: Vec<(Name, Usage)>,
@@ -55,12 +71,21 @@ impl EvictedNames {
     }
 }
 
+impl Archive {
+    fn need_piece(&mut self, name: Name) {
+        match &mut self.need {
+            Need::Nothing => self.need = Need::Pieces(vec![name]),
+            Need::Pieces(names) => names.push(name),
+            Need::Everything => {}
+        }
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Archives {
+    /// Oldest first.
     stack: Vec<Archive>,
     made: u32,
-    /// The number of the oldest one that must come back.
-    needed_from: Option<u32>,
 }
 
 impl Archives {
@@ -90,34 +115,46 @@ impl Archives {
     ) -> Result<(ArchiveKey, Vec<u8>)> {
         let bytes = postcard::to_stdvec(pieces)?;
         let key = ArchiveKey { day, hash: xxhash_rust::xxh3::xxh3_64(&bytes) };
-        self.stack.push(Archive { number: self.made, key, cut_at, evicted });
+        self.stack.push(Archive { number: self.made, key, cut_at, evicted, recalled: Vec::new(), need: Need::Nothing });
         self.made += 1;
         Ok((key, bytes))
     }
 
-    /// False if it has expired.
-    pub(super) fn has(&self, number: u32) -> bool {
-        self.stack.first().is_some_and(|oldest| oldest.number <= number)
+    /// False if its archive has expired.
+    pub(super) fn has(&self, cut: &Cut) -> bool {
+        self.stack.first().is_some_and(|oldest| oldest.number <= cut.archive)
     }
 
-    pub(super) fn need(&mut self, number: Option<u32>) {
-        self.needed_from = self.needed_from.into_iter().chain(number).min();
+    /// The past that this cut took from a group has changed.
+    pub(super) fn need_piece_of(&mut self, cut: &Cut) -> Result<()> {
+        let archive = self.stack.iter_mut().find(|it| it.number == cut.archive && !it.recalled.contains(&cut.anchor));
+        archive.context("a group was not joined with its recalled facts")?.need_piece(cut.anchor);
+        Ok(())
+    }
+
+    /// A fact or a recalled piece has this name, and nothing in the state did.
+    pub(super) fn need_name(&mut self, name: Name) {
+        if let Some(archive) = self.stack.iter_mut().rfind(|it| it.evicted.qualified.binary_search(&name).is_ok()) {
+            archive.need_piece(name);
+        }
     }
 
     /// Those from one number to another that are left.
     pub(super) fn need_between(&mut self, numbers: Option<(u32, u32)>) {
-        let Some((oldest, newest)) = numbers else { return };
-        self.need(self.stack.iter().map(|it| it.number).find(|number| (oldest..=newest).contains(number)));
+        if let Some((oldest, newest)) = numbers {
+            self.need_all_from(|archive| (oldest..=newest).contains(&archive.number));
+        }
     }
 
     /// Something at this time has changed.
     pub(super) fn need_since(&mut self, time: i64) {
-        self.need(self.stack.iter().find(|it| time < it.cut_at + MARGIN).map(|it| it.number));
+        self.need_all_from(|archive| time < archive.cut_at + MARGIN);
     }
 
-    /// A fact has this name, and none in the state did.
-    pub(super) fn need_name(&mut self, name: Name) {
-        self.need(self.stack.iter().rfind(|it| it.evicted.qualified.binary_search(&name).is_ok()).map(|it| it.number));
+    fn need_all_from(&mut self, is_first: impl Fn(&Archive) -> bool) {
+        for archive in self.stack.iter_mut().skip_while(|archive| !is_first(archive)) {
+            archive.need = Need::Everything;
+        }
     }
 
     /// What was known of a bare name when it last left the state.
@@ -125,25 +162,59 @@ impl Archives {
         self.stack.iter().rev().find_map(|archive| archive.evicted.usage(name))
     }
 
-    /// The next one to recall.
+    /// The next one to read. The newest goes first, since it has the latest word on a bare name.
     pub(super) fn needed(&self) -> Option<ArchiveKey> {
-        self.stack.last().filter(|top| self.needed_from.is_some_and(|from| from <= top.number)).map(|top| top.key)
+        self.needed_index().map(|index| self.stack[index].key)
     }
 
-    /// Takes the content of the [`Self::needed`] one, and gives its bare names back to `namesakes`.
-    pub(super) fn pop(&mut self, bytes: &[u8], namesakes: &mut Namesakes) -> Result<Vec<Piece>> {
+    fn needed_index(&self) -> Option<usize> {
+        self.stack.iter().rposition(|archive| !matches!(archive.need, Need::Nothing))
+    }
+
+    /// Takes the content of the [`Self::needed`] one, and returns what is needed of it.
+    pub(super) fn recall(&mut self, bytes: &[u8], namesakes: &mut Namesakes) -> Result<Vec<Piece>> {
+        let index = self.needed_index().context("no archive is needed")?;
+        let archive = &mut self.stack[index];
         let mut pieces: Vec<Piece> = postcard::from_bytes(bytes)?;
-        for piece in &mut pieces {
-            piece.mentions = cut::mentions(&Packed::new(piece.packed[..].into(), Vec::new()).unpack()?.facts);
+        pieces.retain(|piece| !archive.recalled.contains(&piece.anchor));
+        if let Need::Pieces(names) = std::mem::take(&mut archive.need) {
+            let needed = pieces_with(names.into_iter().collect(), pieces)?;
+            archive.recalled.extend(needed.iter().map(|piece| piece.anchor));
+            return Ok(needed);
         }
-        for (name, usage) in self.stack.pop().into_iter().flat_map(|archive| archive.evicted.bare) {
+        for (name, usage) in self.stack.remove(index).evicted.bare {
             namesakes.restore(name, usage);
         }
-        self.needed_from = self.needed().and(self.needed_from);
-        Ok(pieces)
+        pieces.into_iter().map(with_mentions).collect()
     }
 
     pub(super) fn forget(&mut self, before_day: i64) {
         self.stack.drain(..self.stack.iter().rposition(|it| it.key.day < before_day).map_or(0, |last| last + 1));
     }
+}
+
+fn with_mentions(piece: Piece) -> Result<Piece> {
+    let mentions = cut::mentions(&Packed::new(piece.packed[..].into(), Vec::new()).unpack()?.facts);
+    Ok(Piece { mentions, ..piece })
+}
+
+/// Only one group can have a name, and so only one piece of an archive.
+fn pieces_with(mut names: HashSet<Name>, mut pieces: Vec<Piece>) -> Result<Vec<Piece>> {
+    // Anchors are known without unpacking, so a search for those alone ends at once.
+    pieces.sort_by_key(|piece| !piece.anchors().any(|anchor| names.contains(&anchor)));
+    let mut found = Vec::new();
+    for piece in pieces {
+        let sought = names.len();
+        if sought == 0 {
+            break;
+        }
+        let piece = with_mentions(piece)?;
+        for name in piece.anchors().chain(piece.mentions.iter().filter_map(|it| it.qualified_name())) {
+            names.remove(&name);
+        }
+        if names.len() < sought {
+            found.push(piece);
+        }
+    }
+    Ok(found)
 }

@@ -11,8 +11,9 @@ use prost::Message;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::FoldState;
 use super::cluster::Cluster;
+use super::error::StateError;
+use super::fold_state::FoldState;
 use super::journal::{Change, Journal, for_each_change};
 use crate::identity::listings::Listings;
 
@@ -55,8 +56,9 @@ impl Cluster {
         Ok(postcard::to_stdvec(&head)?)
     }
 
-    fn of_base(base: &[u8]) -> Result<Self> {
-        let ((groups, namesakes, topology, inventory, archives), group_bytes) = postcard::take_from_bytes(base)?;
+    fn of_base(base: &[u8]) -> Result<Self, StateError> {
+        let ((groups, namesakes, topology, inventory, archives), group_bytes) =
+            postcard::take_from_bytes(base).map_err(StateError::unreadable)?;
         let mut cluster = Self { groups, namesakes, topology, inventory, archives, ..Self::default() };
         cluster.groups.restore_bytes(group_bytes)?;
         cluster.topology.restore();
@@ -97,7 +99,7 @@ impl FoldState {
         may_extend: impl Fn(&str) -> bool + Sync,
         convert: impl Fn(&[u8]) -> Result<T> + Sync,
     ) -> Result<Vec<SavedCluster<T>>> {
-        let save = |cluster: &Cluster| {
+        let save = |cluster: &&mut Cluster| {
             let bulk = match cluster.journal.bytes().filter(|_| may_extend(&cluster.name)) {
                 None => SavedBulk::Base(convert(&cluster.base()?)?),
                 Some([]) => SavedBulk::Unchanged,
@@ -105,26 +107,25 @@ impl FoldState {
             };
             Ok(SavedCluster { bulk, head: convert(&cluster.head()?)? })
         };
-        self.clusters_mut().all[clusters].par_iter().map(save).collect()
+        self.shards.all()[clusters].par_iter().map(save).collect()
     }
 
     /// Notes that what [`Self::save`] has just given for all clusters is stored.
     pub fn begin_journals(&mut self) {
-        for cluster in &mut self.clusters_mut().all {
+        *self.unsaved_bytes.get_mut() = 0;
+        for cluster in self.shards.all() {
             cluster.journal = Journal::begin();
         }
     }
 
     /// Adds a cluster that was saved. Threads that call it at once work in parallel.
-    pub fn restore(&self, base: &[u8], journals: impl Iterator<Item = Result<Vec<u8>>>, head: &[u8]) -> Result<()> {
+    pub fn restore(&self, base: &[u8], journals: &[Vec<u8>], head: &[u8]) -> Result<(), StateError> {
         let mut cluster = Cluster::of_base(base)?;
         for journal in journals {
-            for_each_change(&journal?, |change| cluster.redo(change))?;
-            cluster.groups.parts.spill_overgrown()?;
+            for_each_change(journal, |change| cluster.redo(change)).map_err(StateError::Unreadable)?;
         }
-        cluster.groups.parts.spill_if_large()?;
-        let cluster = cluster.with_head(head)?;
-        self.clusters().push(cluster);
+        cluster.groups.parts.spill_if_large().map_err(StateError::TemporaryFile)?;
+        self.shards.insert(cluster.with_head(head).map_err(StateError::Unreadable)?);
         Ok(())
     }
 }

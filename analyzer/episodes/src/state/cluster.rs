@@ -6,23 +6,24 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use arrow_array::RecordBatch;
 use foldhash::{HashMap, HashSet};
-use mountwatch_diagnose::Inventory;
+use mountwatch_diagnose::{Inventory, Present};
 use mountwatch_proto::{Kind, Object, record::Body};
 use prost::Message;
 use serde::{Deserialize, Serialize};
 
 use super::archives::Archives;
-use super::groups::{GroupId, Groups};
+use super::groups::Groups;
 use super::intake::{Intake, Item};
 use super::journal::{Change, Journal};
-use super::packing::Packer;
+use super::packing::{Cut, Packer};
+use super::parts::GroupId;
 use crate::coverage::{Coverage, Sources, Watermark, overdue_at};
 use crate::fold::Fold;
 use crate::identity::Context;
 use crate::identity::names::{Mention, Name};
 use crate::identity::namesakes::Namesakes;
 use crate::identity::topology::Topology;
-use crate::rows::{Episode, OpenCase, RowId, Rows};
+use crate::rows::{Episode, OpenCase, RowId, Rows, SettingRow};
 use crate::tables::{Table, Tabular};
 use crate::time::{HOUR, MINUTE};
 
@@ -87,8 +88,8 @@ pub(super) struct Cluster {
 #[expect(clippy::large_enum_variant, reason = "nearly all are the large one")]
 pub(super) enum Refolded {
     Done(Outcome),
-    /// Its past has changed, so this archive must be recalled first.
-    Needs(u32),
+    /// Its past has changed, so what these cuts took must be recalled first.
+    Needs(Vec<Cut>),
 }
 
 /// What is to be remembered of folding a group.
@@ -107,6 +108,10 @@ impl Cluster {
 
     pub(super) fn context(&self) -> Context<'_> {
         Context { cluster: &self.name, topology: &self.topology, namesakes: &self.namesakes, watermark: self.watermark }
+    }
+
+    pub(super) fn present(&self) -> Present<'_> {
+        Present::new(&self.inventory, &self.topology.listings)
     }
 
     pub(super) fn add(&mut self, time: i64, item: Item, intake: &Intake) {
@@ -128,10 +133,9 @@ impl Cluster {
 
     pub(super) fn add_fact(&mut self, mentions: &[Mention], time: i64, packed: &[u8]) {
         self.journal.record(&Change::Fact { mentions: mentions.into(), time, packed });
-        if self.archives.is_empty() {
-            self.link(mentions);
-        } else {
-            self.link_with_archives(mentions, time);
+        self.link(mentions);
+        if !self.archives.is_empty() {
+            self.note_needed_archives(mentions, time);
         }
         self.add_linked(time, packed);
     }
@@ -140,24 +144,15 @@ impl Cluster {
     pub(super) fn link(&mut self, mentions: &[Mention]) {
         self.names.clear();
         for &mention in mentions {
-            self.namesakes.link(mention, &mut self.names);
+            self.namesakes.link(mention, |name| self.archives.usage(name), &mut self.names);
         }
     }
 
-    /// Also notes the archives whose rows the fact may change.
-    fn link_with_archives(&mut self, mentions: &[Mention], time: i64) {
-        for &mention in mentions {
-            match mention {
-                Mention::Attachment(name) if !self.groups.knows(name) => self.archives.need_since(time),
-                Mention::Local { name, .. } if !self.namesakes.knows(name) => {
-                    if let Some(usage) = self.archives.usage(name) {
-                        self.namesakes.restore(name, usage);
-                    }
-                }
-                _ => {}
-            }
+    /// Those whose rows the fact that was last linked may change.
+    fn note_needed_archives(&mut self, mentions: &[Mention], time: i64) {
+        if mentions.iter().any(|it| matches!(*it, Mention::Attachment(name) if !self.groups.knows(name))) {
+            self.archives.need_since(time);
         }
-        self.link(mentions);
         for &name in self.names.iter().filter(|&&name| !self.groups.knows(name)) {
             self.archives.need_name(name);
             self.archives.need_between(self.namesakes.take_archives_with_unplaced(name));
@@ -275,11 +270,11 @@ impl Cluster {
         let group = packed.unpack()?;
         let (fold, mut folded) = Fold::new(&group.facts, &packed, &group.spent_ids(), self.context())?;
         folded.rows.observations = fold.observations(&folded.rows.episodes).collect::<Result<_>>()?;
-        let cuts = group.cuts.iter().filter(|cut| self.archives.has(cut.archive));
-        if let Some(cut) =
-            cuts.filter(|cut| !cut.holds_for(&group.facts, &folded.rows, self.context())).min_by_key(|it| it.archive)
-        {
-            return Ok(Refolded::Needs(cut.archive));
+        let is_broken =
+            |cut: &&Cut| self.archives.has(cut) && !cut.holds_for(&group.facts, &folded.rows, self.context());
+        let broken: Vec<_> = group.cuts.iter().filter(is_broken).cloned().collect();
+        if !broken.is_empty() {
+            return Ok(Refolded::Needs(broken));
         }
         let cases = fold.cases(&folded.rows);
         let last_end = folded.rows.episodes.iter().map(Episode::last_change).max().unwrap_or(i64::MIN);
@@ -298,13 +293,15 @@ impl Cluster {
     }
 
     /// Returns the rows that it retracts.
-    pub(super) fn remember(&mut self, id: GroupId, refolded: Refolded) -> HashSet<RowId> {
+    pub(super) fn remember(&mut self, id: GroupId, refolded: Refolded) -> Result<HashSet<RowId>> {
         let outcome = match refolded {
             Refolded::Done(outcome) => outcome,
-            Refolded::Needs(archive) => {
-                self.archives.need(Some(archive));
+            Refolded::Needs(cuts) => {
+                for cut in &cuts {
+                    self.archives.need_piece_of(cut)?;
+                }
                 self.dirty.push(id);
-                return HashSet::default();
+                return Ok(HashSet::default());
             }
         };
         let (newest, packed) = (outcome.newest, &outcome.packed.bytes);
@@ -319,12 +316,17 @@ impl Cluster {
             Some(working) => self.working.insert(id, working),
             None => self.working.remove(&id),
         };
-        outcome.retracted
+        Ok(outcome.retracted)
     }
 
     /// Its rows of the tables that no group yields, where they may have changed since the last call.
     pub(super) fn take_shared_batches(&mut self) -> Vec<(Table, RecordBatch)> {
-        let mut batches = Vec::from_iter(self.take_settings());
+        let mut batches = Vec::new();
+        if std::mem::take(&mut self.inventory.has_new_settings) {
+            let row = |setting| SettingRow { cluster: self.name.as_str().into(), setting };
+            let rows: Vec<_> = self.present().settings().into_iter().map(row).collect();
+            batches.push((Table::Inventory, Tabular::batch_of(&rows)));
+        }
         if std::mem::take(&mut self.topology.nodes_changed) {
             batches.push((Table::Nodes, Tabular::batch_of(&self.topology.node_rows(&self.name))));
             batches.push((Table::Plugins, Tabular::batch_of(&self.topology.plugin_rows(&self.name))));

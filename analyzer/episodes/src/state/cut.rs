@@ -9,7 +9,7 @@ use mountwatch_proto::Record;
 use mountwatch_proto::view::{Object, State};
 use serde::{Deserialize, Serialize};
 
-use super::packing::{Packer, at_once};
+use super::packing::{Cut, Packer, at_once};
 use super::unpacking::Unpacked;
 use crate::fold::{Carry, Finished, Fold, Folded, MARGIN};
 use crate::hash::hash_of;
@@ -21,29 +21,25 @@ use crate::rows::{RowId, Rows};
 /// How often to try an earlier time, if some row turns out to need facts that were to go.
 const TRIES: usize = 3;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Cut {
-    /// The number of the archive that has the facts.
-    pub(super) archive: u32,
-    /// A name that only the two parts have, and by which they join again.
-    pub(super) anchor: Name,
-    /// Where the past ends.
-    until: i64,
-    digest: u64,
-    pub(super) spent_ids: Vec<(String, i64)>,
-}
-
 /// A part of a group, in the form in which a fact is added.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Piece {
     /// Left out of an archive: they follow from the facts, and hashes do not compress.
     #[serde(skip)]
     pub(super) mentions: Vec<Mention>,
-    /// That of its own cut, and those of the cuts before it.
-    pub(super) anchors: Vec<Mention>,
+    /// That of the cut which made it.
+    pub(super) anchor: Name,
+    /// Those of the cuts that it follows.
+    pub(super) earlier_anchors: Vec<Name>,
     pub(super) newest: i64,
     #[serde(serialize_with = "at_once")]
     pub(super) packed: Vec<u8>,
+}
+
+impl Piece {
+    pub(super) fn anchors(&self) -> impl Iterator<Item = Name> {
+        self.earlier_anchors.iter().copied().chain([self.anchor])
+    }
 }
 
 pub(super) struct Split {
@@ -215,12 +211,12 @@ pub(super) fn split(group: &Unpacked, order: Order, context: Context) -> Result<
         let mut archived = pack(group, &go, &closed, &group.cuts)?;
         archived.recalled(anchor)?;
         let mentions = mentions(&go);
-        let anchors = group.cuts.iter().map(|cut| cut.anchor).chain([anchor]).map(Mention::Global).collect();
+        let earlier_anchors = group.cuts.iter().map(|cut| cut.anchor).collect();
         return Ok(Split {
             kept: if stay.is_empty() { Vec::new() } else { pack(group, &stay, &settled, &cut)?.bytes },
             names: Names::of(&stay, &cut),
             nodes: rest.nodes,
-            archived: Some(Piece { mentions, anchors, newest: finished.by, packed: archived.bytes }),
+            archived: Some(Piece { mentions, anchor, earlier_anchors, newest: finished.by, packed: archived.bytes }),
         });
     }
     let (kept, names) = (pack(group, &facts, &group.settled, &group.cuts)?.bytes, Names::of(&facts, &group.cuts));

@@ -1,23 +1,17 @@
 //! Diagnoses the open episodes. That is outside the fold, so that a changed class or driver refolds nothing.
 
-use arrow_array::RecordBatch;
 use mountwatch_diagnose::{Present, Verdict, diagnose};
 use rayon::prelude::*;
 
-use super::FoldState;
 use super::cluster::Cluster;
-use crate::rows::{DiagnosisRow, OpenCase, SettingRow};
-use crate::tables::{Table, Tabular};
+use super::fold_state::FoldState;
+use crate::rows::{DiagnosisRow, OpenCase};
 use crate::time::MINUTE;
 
 /// Routine work is done by then, and blames nobody.
 const SILENCE_COUNTS_AFTER: i64 = MINUTE;
 
 impl Cluster {
-    pub(super) fn present(&self) -> Present<'_> {
-        Present::new(&self.inventory, &self.topology.listings)
-    }
-
     pub(super) fn diagnoses(&self, cases: &[OpenCase], present: &Present) -> Vec<DiagnosisRow> {
         let is_due = |it: &&OpenCase| {
             !it.case.cause.is_empty()
@@ -25,15 +19,6 @@ impl Cluster {
                 || it.started_at + SILENCE_COUNTS_AFTER <= self.watermark
         };
         cases.iter().filter(is_due).filter_map(|it| row(&self.name, it, diagnose(&it.case, present))).collect()
-    }
-
-    /// Its rows of `inventory`, if they may have changed since the last call.
-    pub(super) fn take_settings(&mut self) -> Option<(Table, RecordBatch)> {
-        std::mem::take(&mut self.inventory.has_new_settings).then(|| {
-            let row = |setting| SettingRow { cluster: self.name.as_str().into(), setting };
-            let rows: Vec<_> = self.present().settings().into_iter().map(row).collect();
-            (Table::Inventory, Tabular::batch_of(&rows))
-        })
     }
 
     /// Returns whether a row has changed.
@@ -52,7 +37,7 @@ impl Cluster {
 impl FoldState {
     /// Brings the working rows' diagnoses up to date, and returns whether any has changed.
     pub fn diagnose(&mut self) -> bool {
-        self.clusters_mut().all.par_iter_mut().map(Cluster::diagnose).reduce(|| false, |one, other| one | other)
+        self.shards.all().into_par_iter().map(Cluster::diagnose).reduce(|| false, |one, other| one | other)
     }
 }
 

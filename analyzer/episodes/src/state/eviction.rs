@@ -1,28 +1,47 @@
 //! Keeps a cluster's state down to what is open, and brings back what a late record needs. All of this needs its rows to
 //! be current.
 
-use anyhow::Result;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
 use foldhash::{HashMap, HashSet};
 use mountwatch_proto::Record;
+use prost::Message;
+use rayon::prelude::*;
 
 use super::archives::{ArchiveKey, EvictedNames};
 use super::cluster::Cluster;
 use super::cut::{self, Names, Order, Piece};
-use super::groups::{GroupId, Groups};
-use crate::arrival::CLOCK_SKEW;
+use super::fold_state::FoldState;
+use super::groups::Groups;
+use super::intake::Intake;
+use super::parts::GroupId;
+use crate::arrival::{Arrival, CLOCK_SKEW};
 use crate::hash::hash_of;
 use crate::identity::names::{self, Mention};
 use crate::identity::topology::node_key;
-use crate::time::HOUR;
+use crate::rows::Rows;
+use crate::time::{self, HOUR};
 
 /// Events are listed again for an hour, and a new node may explain episodes of the hour before it.
 const CUT_BEHIND: i64 = 2 * HOUR;
 /// A long stretch is cut at these ages too, so that a record which is a little late recalls only a little.
 const EARLIER_CUTS: [i64; 3] = [96 * HOUR, 24 * HOUR, 6 * HOUR];
 
+/// What an expiry leaves to the store.
+#[derive(Default)]
+pub struct Forgotten {
+    /// Those that have no records left.
+    pub clusters: Vec<String>,
+    /// Their episodes that had not settled.
+    pub last_rows: Rows,
+    /// Encoded records, each with its cluster. They stand for the old messages of episodes that are still open.
+    pub carried: Vec<(String, Vec<u8>)>,
+}
+
 impl Cluster {
     /// Cuts once in each hour, at a minute of its own so that clusters take turns. Returns the new archives.
-    pub(super) fn cut_if_due(&mut self) -> Result<Vec<(ArchiveKey, Vec<u8>)>> {
+    fn cut_if_due(&mut self) -> Result<Vec<(ArchiveKey, Vec<u8>)>> {
         let (time, offset) = (self.watermark - CUT_BEHIND, hash_of(&self.name) as i64 % HOUR);
         if self.cut_at.is_some_and(|last| (last + offset).div_euclid(HOUR) == (time + offset).div_euclid(HOUR)) {
             return Ok(Vec::new());
@@ -36,7 +55,7 @@ impl Cluster {
     }
 
     /// Moves what was finished by `time` to an archive, and the rest to a new file that has nothing else.
-    pub(super) fn cut(&mut self, time: i64) -> Result<Option<(ArchiveKey, Vec<u8>)>> {
+    fn cut(&mut self, time: i64) -> Result<Option<(ArchiveKey, Vec<u8>)>> {
         if self.archives.last_cut().is_some_and(|last| last >= time) {
             return Ok(None);
         }
@@ -96,7 +115,8 @@ impl Cluster {
             return Ok(None);
         }
         let archived = pieces.iter().flat_map(|piece| &piece.mentions).filter_map(|mention| mention.qualified_name());
-        let qualified = archived.filter(|name| !in_use.contains(name)).collect();
+        let followed = pieces.iter().flat_map(|piece| &piece.earlier_anchors).copied();
+        let qualified = archived.filter(|name| !in_use.contains(name)).chain(followed).collect();
         let evicted = EvictedNames::new(qualified, self.namesakes.evict(&in_use));
         let days = self.days.iter().find(|(_, watermark)| **watermark >= time).or(self.days.last_key_value());
         let day = days.map_or(0, |(day, _)| *day);
@@ -104,18 +124,23 @@ impl Cluster {
     }
 
     /// Takes the content of the archive that it needs.
-    pub(super) fn recall(&mut self, archive: &[u8]) -> Result<()> {
+    fn recall(&mut self, archive: &[u8]) -> Result<()> {
         self.journal.abandon();
-        for Piece { mentions, anchors, newest, packed } in self.archives.pop(archive, &mut self.namesakes)? {
-            self.link(&[mentions, anchors].concat());
-            self.add_linked(newest, &packed);
+        for piece in self.archives.recall(archive, &mut self.namesakes)? {
+            if !self.groups.knows(piece.anchor) {
+                // What that cut left of the group may be in a later archive by now.
+                self.archives.need_name(piece.anchor);
+            }
+            self.link(&piece.mentions);
+            self.names.extend(piece.anchors());
+            self.add_linked(piece.newest, &piece.packed);
         }
         Ok(())
     }
 
     /// Lets go of what arrived before that day. Returns the records that are to take the place of its open episodes'
     /// old messages, or `None` if nothing has arrived since.
-    pub(super) fn forget(&mut self, before_day: i64) -> Result<Option<Vec<Record>>> {
+    fn forget(&mut self, before_day: i64) -> Result<Option<Vec<Record>>> {
         self.journal.abandon();
         let kept = self.days.split_off(&before_day);
         if let Some((_, time)) = std::mem::replace(&mut self.days, kept).pop_last() {
@@ -141,5 +166,66 @@ impl Cluster {
             }
         }
         Ok(Some(records))
+    }
+}
+
+impl FoldState {
+    /// A cluster whose rows cannot be brought up to date until it is given this archive.
+    pub fn needed_archive(&self) -> Option<(usize, ArchiveKey)> {
+        let by_cluster = self.shards.map(|cluster| cluster.archives.needed());
+        by_cluster.into_iter().enumerate().find_map(|(index, key)| Some((index, key?)))
+    }
+
+    pub fn recall(&mut self, cluster: usize, archive: &[u8]) -> Result<()> {
+        let memory_share = self.shards.memory_share();
+        let cluster = self.shards.all().into_iter().nth(cluster).context("there is no such cluster")?;
+        cluster.recall(archive)?;
+        cluster.groups.parts.spill_beyond(memory_share)
+    }
+
+    /// The archives that may yet be needed.
+    pub fn archives(&self) -> Vec<ArchiveKey> {
+        self.shards.map(|cluster| Vec::from_iter(cluster.archives.keys())).concat()
+    }
+
+    /// Takes what is long over out of these clusters, if they are due, and passes each new archive through `convert`.
+    pub fn cut<T: Send>(
+        &mut self,
+        clusters: Range<usize>,
+        convert: impl Fn(&[u8]) -> Result<T> + Sync,
+    ) -> Result<Vec<(ArchiveKey, T)>> {
+        let cut = |cluster: &mut &mut Cluster| -> Result<Vec<_>> {
+            cluster.cut_if_due()?.into_iter().map(|(key, archive)| Ok((key, convert(&archive)?))).collect()
+        };
+        let archives: Vec<_> = self.shards.all()[clusters].par_iter_mut().map(cut).collect::<Result<_>>()?;
+        Ok(archives.into_iter().flatten().collect())
+    }
+
+    /// Lets go of what arrived before that day, and of the clusters that have sent nothing since.
+    pub fn forget(&mut self, before_day: i64) -> Result<Forgotten> {
+        let mut forgotten = Forgotten::default();
+        for mut cluster in self.shards.take_all() {
+            if let Some(carried) = cluster.forget(before_day)? {
+                forgotten.carried.extend(carried.iter().map(|it| (cluster.name.clone(), it.encode_to_vec())));
+                self.shards.insert(cluster);
+            } else {
+                let episodes = cluster.working.into_values().flat_map(|working| working.rows.episodes);
+                forgotten.last_rows.episodes.extend(episodes);
+                forgotten.clusters.push(cluster.name);
+            }
+        }
+        forgotten.last_rows.episodes.iter_mut().filter(|it| it.is_alive()).for_each(|it| it.state = "unknown");
+        let carried = forgotten.carried.iter().map(|(cluster, encoded)| (cluster.as_str(), &encoded[..]));
+        self.take_in(Intake::of(carried, Arrival::at(time::LAST), &self.reading)?)?;
+        Ok(forgotten)
+    }
+
+    /// Cuts at any time, and spills however little there is.
+    #[cfg(test)]
+    pub(crate) fn cut_and_spill(&mut self, behind: i64) -> Vec<(ArchiveKey, Vec<u8>)> {
+        let cut = |cluster: &mut Cluster| {
+            (cluster.cut(cluster.watermark - behind).unwrap(), cluster.groups.parts.spill().unwrap()).0
+        };
+        self.shards.all().into_iter().filter_map(cut).collect()
     }
 }

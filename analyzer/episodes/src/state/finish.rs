@@ -4,10 +4,9 @@ use anyhow::Result;
 use mountwatch_diagnose::Present;
 use rayon::prelude::*;
 
-use super::FoldState;
 use super::cluster::Cluster;
-use super::groups::GroupId;
-use super::parts::Part;
+use super::fold_state::FoldState;
+use super::parts::{GroupId, Part};
 use crate::fold::Fold;
 use crate::rows::Rows;
 
@@ -15,13 +14,13 @@ const GROUPS_PER_TASK: usize = 512;
 /// Few enough to be in the processor's cache still when they become columns.
 const ROWS_AT_ONCE: usize = 1024;
 
-struct Outlet<'c, T> {
+struct RowBuffer<'c, T> {
     rows: Rows,
     convert: &'c (dyn Fn(&mut Rows) -> Result<T> + Sync),
     converted: Vec<T>,
 }
 
-impl<T> Outlet<'_, T> {
+impl<T> RowBuffer<'_, T> {
     fn hand_on_from(&mut self, count: usize) -> Result<()> {
         if self.rows.len() >= count {
             self.converted.push((self.convert)(&mut self.rows)?);
@@ -56,19 +55,19 @@ impl FoldState {
     /// Passes all rows through `convert`, a few at a time and on all cores. It is for a state that has not been folded
     /// before, and leaves it without facts.
     pub fn finish<T: Send>(&mut self, convert: impl Fn(&mut Rows) -> Result<T> + Sync) -> Result<Vec<T>> {
-        let (at, wants_observations) = (self.reading.at, self.reading.wants_observations);
-        let clusters = self.clusters_mut();
-        let queue = clusters.dirty_groups(at).into_iter().rev().map(|(cluster, id)| (cluster as usize, id));
+        let wants_observations = self.reading.wants_observations;
+        let queue = self.take_dirty().into_iter().rev().map(|(cluster, id)| (cluster as usize, id));
+        let mut clusters = self.shards.all();
         // Each part is freed as soon as it is folded, and the rows of later groups get its memory.
         let mut queue: Vec<_> =
-            queue.map(|(cluster, id)| (cluster, id, clusters.all[cluster].groups.parts.take(id))).collect();
-        let clusters: Vec<_> = clusters.all.iter().map(|cluster| (cluster, cluster.present())).collect();
+            queue.map(|(cluster, id)| (cluster, id, clusters[cluster].groups.parts.take(id))).collect();
+        let clusters: Vec<_> = clusters.iter().map(|cluster| (&**cluster, cluster.present())).collect();
         let task = |groups: &mut [(usize, GroupId, Part)]| {
-            let mut outlet = Outlet { rows: Rows::default(), convert: &convert, converted: Vec::new() };
+            let mut buffer = RowBuffer { rows: Rows::default(), convert: &convert, converted: Vec::new() };
             for (cluster, id, part) in groups {
-                outlet.fold(&clusters[*cluster], *id, std::mem::take(part), wants_observations)?;
+                buffer.fold(&clusters[*cluster], *id, std::mem::take(part), wants_observations)?;
             }
-            outlet.hand_on_from(1).map(|()| outlet.converted)
+            buffer.hand_on_from(1).map(|()| buffer.converted)
         };
         let converted: Vec<_> = queue.par_chunks_mut(GROUPS_PER_TASK).map(task).collect::<Result<_>>()?;
         Ok(converted.into_iter().flatten().collect())

@@ -8,11 +8,10 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::compressed::Compressed;
+use super::error::StateError;
 use super::packing;
-use super::parts::{LEAST_SPILLED_BYTES, Parts};
+use super::parts::{GroupId, LEAST_SPILLED_BYTES, Parts};
 use crate::identity::names::Name;
-
-pub(super) type GroupId = u32;
 
 #[derive(Serialize, Deserialize)]
 struct Group {
@@ -129,13 +128,17 @@ impl Groups {
         Ok(bytes)
     }
 
-    pub(super) fn restore_bytes(&mut self, mut bytes: &[u8]) -> Result<()> {
+    pub(super) fn restore_bytes(&mut self, mut bytes: &[u8]) -> Result<(), StateError> {
         let is_large = bytes.len() >= LEAST_SPILLED_BYTES;
         for id in self.ids().collect::<Vec<_>>() {
             let all: Compressed;
-            (all, bytes) = postcard::take_from_bytes(bytes)?;
-            if is_large { self.parts.write(id, &[], &all)? } else { self.parts.append(id, &all.after(Cow::default())?) }
+            (all, bytes) = postcard::take_from_bytes(bytes).map_err(StateError::unreadable)?;
+            if is_large {
+                self.parts.write(id, &[], &all).map_err(StateError::TemporaryFile)?;
+            } else {
+                self.parts.append(id, &all.after(Cow::default()).map_err(StateError::Unreadable)?);
+            }
         }
-        self.parts.flush()
+        self.parts.flush().map_err(StateError::TemporaryFile)
     }
 }

@@ -6,8 +6,8 @@ use anyhow::Result;
 use mountwatch_diagnose::Version;
 use serde::{Deserialize, Serialize};
 
-use super::groups::GroupId;
 use super::packing::{at_once, pack};
+use super::parts::GroupId;
 use crate::identity::names::Mention;
 
 /// Made again in the same order, changes give the same groups under the same ids.

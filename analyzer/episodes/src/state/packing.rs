@@ -6,7 +6,6 @@ use foldhash::HashSet;
 use postcard::ser_flavors::Flavor;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::cut::Cut;
 use crate::identity::message::Message;
 use crate::identity::names::Name;
 use crate::rows::RowId;
@@ -34,6 +33,20 @@ pub(super) enum Entry<'a> {
     Cut(Cut),
     /// The facts that this cut took are back.
     Recalled(Name),
+}
+
+/// What a group keeps in place of the facts that a cut took.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Cut {
+    /// The number of the archive that has the facts.
+    pub(super) archive: u32,
+    /// A name that only the two parts have, and by which they join again.
+    pub(super) anchor: Name,
+    /// Where the past ends.
+    pub(super) until: i64,
+    /// Of the past, as what stays gives it.
+    pub(super) digest: u64,
+    pub(super) spent_ids: Vec<(String, i64)>,
 }
 
 /// serde would write a slice byte by byte.

@@ -6,14 +6,15 @@ use anyhow::Result;
 use foldhash::HashMap;
 
 use super::compressed::Compressed;
-use super::groups::GroupId;
 use super::packing;
 use super::unpacking::Packed;
 use crate::spill::{Chunk, Spill};
 
+pub(super) type GroupId = u32;
+
 /// Less than this is not worth a file.
 pub(super) const LEAST_SPILLED_BYTES: usize = 64 * 1024;
-/// Beyond this, all of it goes to disk. Fresh memory costs more than compressing it does.
+/// However few clusters share the memory. Fresh memory costs more than compressing does.
 const MOST_BYTES: usize = 8 * 1024 * 1024;
 /// A part goes to disk once it has this much, so that it can be read back by itself. Tests' groups are small.
 const PART_BYTES: usize = if cfg!(test) { 1024 } else { 1024 * 1024 };
@@ -31,7 +32,7 @@ pub(super) struct Part {
 #[derive(Default)]
 pub(super) struct Parts {
     in_memory: HashMap<GroupId, Part>,
-    pub(super) bytes_in_memory: usize,
+    bytes_in_memory: usize,
     /// Groups whose part may have grown too large.
     overgrown: Vec<GroupId>,
     /// By group, the part that it spilled last.
@@ -135,18 +136,17 @@ impl Parts {
     }
 
     pub(super) fn spill(&mut self) -> Result<()> {
-        self.spill_each()?;
+        for id in Vec::from_iter(self.in_memory.keys().copied()) {
+            self.spill_part(id)?;
+        }
         self.in_memory.shrink_to_fit();
         self.flush()
     }
 
-    fn spill_each(&mut self) -> Result<()> {
-        self.in_memory.keys().copied().collect::<Vec<_>>().into_iter().try_for_each(|id| self.spill_part(id))
-    }
-
-    pub(super) fn spill_overgrown(&mut self) -> Result<()> {
-        if self.bytes_in_memory > MOST_BYTES {
-            self.spill_each()?;
+    /// Keeps to this many bytes of memory, and to parts that can be read back by themselves.
+    pub(super) fn spill_beyond(&mut self, bytes: usize) -> Result<()> {
+        if self.bytes_in_memory > bytes.clamp(LEAST_SPILLED_BYTES, MOST_BYTES) {
+            self.spill()?;
         }
         while let Some(id) = self.overgrown.pop() {
             if self.in_memory(id).len() > PART_BYTES {

@@ -8,9 +8,9 @@ use mountwatch_proto::ObjectState;
 use mountwatch_proto::view::Object;
 use rayon::prelude::*;
 
-use super::FoldState;
 use super::cluster::Cluster;
-use super::groups::GroupId;
+use super::fold_state::FoldState;
+use super::parts::GroupId;
 use crate::identity::fact::Content;
 use crate::identity::index::ObjectIndex;
 use crate::identity::listings::Listings;
@@ -115,19 +115,19 @@ impl Cluster {
 
 impl FoldState {
     /// By cluster.
-    pub fn objects(&self) -> Result<Vec<(String, ClusterObjects)>> {
-        let of_cluster = |cluster: &Cluster| {
+    pub fn objects(&mut self) -> Result<Vec<(String, ClusterObjects)>> {
+        let of_cluster = |cluster: &mut Cluster| {
             let (inventory, listings) = (cluster.inventory.clone(), cluster.topology.listings.clone());
             let usage = cluster.storage_use(self.reading.at)?;
             Ok((cluster.name.clone(), ClusterObjects { inventory, listings, usage }))
         };
-        self.clusters().all.par_iter().map(of_cluster).collect()
+        self.shards.all().into_par_iter().map(of_cluster).collect()
     }
 
     /// By cluster, its rows of `risks`, where they may have changed. The longest-waiting go first, until about
     /// `most_groups` have been read.
     pub fn take_risks(&mut self, most_groups: usize) -> Result<Vec<(String, RecordBatch)>> {
-        let mut due: Vec<_> = self.clusters_mut().all.iter_mut().filter(|it| it.are_risks_due()).collect();
+        let mut due: Vec<_> = self.shards.all().into_iter().filter(|it| it.are_risks_due()).collect();
         due.sort_by_key(|cluster| cluster.risks_judged_at);
         let mut groups = 0;
         due.retain(|cluster| {

@@ -11,8 +11,7 @@ use foldhash::{HashMap, HashSet};
 use mountwatch_proto::view::{Body, Record};
 
 use super::compressed::Compressed;
-use super::cut::Cut;
-use super::packing::Entry;
+use super::packing::{Cut, Entry};
 use crate::identity::fact::{self, Content, Fact, Position, Wordings};
 use crate::identity::names::Name;
 use crate::rows::RowId;

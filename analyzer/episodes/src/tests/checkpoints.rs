@@ -175,3 +175,25 @@ fn a_routine_record_recalls_no_archive() {
         assert_eq!(evaluator.rows(), rows_after(&[&records, &news]), "{case}");
     }
 }
+
+#[test]
+fn a_name_that_returns_recalls_as_little_after_ten_times_the_history() {
+    let recalled_after = |hours: f64| {
+        let fleet = Fleet { nodes: 6, hours, starts_per_day: 24.0, ..Fleet::new(3) };
+        let (start, end) =
+            [0.0, hours * simulator::HOUR].map(|it| simulator::timestamp(it).as_microsecond() - START).into();
+        let (gone, returned) = (Tenant("lab").stay(0, "node-a", start), Tenant("lab").stay(1, "node-a", end));
+        let mut parts = records_of(fleet);
+        parts[0].extend([gone.started(start + 10 * SECOND), gone.removed(start + MINUTE)]);
+        let mut evaluator = Evaluator::default();
+        for hour in parts.chunks(2) {
+            evaluator.add(&hour.concat());
+            evaluator.cut(2 * HOUR);
+        }
+        assert_eq!(evaluator.recalls, 0);
+        evaluator.add(&[returned.scheduled()]);
+        assert!(evaluator.rows() == rows_after(&[&parts.concat(), &[returned.scheduled()]]));
+        evaluator.recalls
+    };
+    assert_eq!([6.0, 60.0].map(recalled_after), [1, 1]);
+}

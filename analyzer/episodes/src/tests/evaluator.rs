@@ -92,8 +92,8 @@ impl Evaluator {
         (self.state, self.settled) = (FoldState::new(RULES.clone(), None), self.checkpoint.1.clone());
         for stored in self.checkpoint.0.values() {
             let content = |file: &Vec<u8>| zstd::decode_all(&file[..]).unwrap();
-            let journals = stored.journals.iter().map(|file| Ok(content(file)));
-            self.state.restore(&content(&stored.base), journals, &content(&stored.head)).unwrap();
+            let journals = Vec::from_iter(stored.journals.iter().map(content));
+            self.state.restore(&content(&stored.base), &journals, &content(&stored.head)).unwrap();
         }
         let tail = std::mem::take(&mut self.checkpoint.2);
         self.add(&tail);

@@ -12,7 +12,7 @@ use crate::sight::Remainder;
 use mountwatch_episodes::Purge;
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time::{self, DAY};
-use mountwatch_store::{Store, Unusable};
+use mountwatch_store::{Store, StoreError};
 
 const FOLDER: &str = "incidents";
 
@@ -86,7 +86,7 @@ impl History<'_> {
         for name in self.0.names_in(FOLDER).await?.into_iter().filter(|name| day_of(name).is_some()) {
             let file = format!("{FOLDER}/{name}");
             let stored = match self.0.read_json::<Vec<Incident>>(&file).await {
-                Err(error) if error.is::<Unusable>() => {
+                Err(StoreError::Unusable(_)) => {
                     damaged.push(name);
                     continue;
                 }

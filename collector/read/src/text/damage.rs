@@ -18,6 +18,11 @@ pub fn clean(line: &str) -> Cow<'_, str> {
     restore_characters(line)
 }
 
+/// Whether it is one line as klog wrote it, which nothing here would change. Most lines of a large log are.
+pub(super) fn is_intact_log_line(line: &str) -> bool {
+    logs::find_header(line) == Some(0) && is_plain(line) && logs::find_header(&line[1..]).is_none()
+}
+
 fn is_plain(line: &str) -> bool {
     line.is_ascii() && memchr::memchr3(0x1b, b'\r', b'*', line.as_bytes()).is_none()
 }

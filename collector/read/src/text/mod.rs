@@ -151,6 +151,9 @@ impl TextReader<'_> {
             self.found.problems.push((line.number, problem.to_owned()));
         }
         let text = utf8(line.bytes);
+        if line.ends && damage::is_intact_log_line(&text) {
+            return self.piece(&text, line.number);
+        }
         // Within a message, JSON is a provider's answer.
         let stands_alone = matches!(self.block, Block::None) && !self.log.is_in_message();
         if json::starts_document(&text, line.following, stands_alone)

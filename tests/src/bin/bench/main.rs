@@ -7,6 +7,7 @@ mod false_pages;
 mod feed;
 mod history;
 mod ingest;
+mod interfaces;
 mod live;
 mod page;
 mod replay;
@@ -56,6 +57,11 @@ enum Cli {
         #[arg(long, default_value_t = 0.25)]
         every_hours: f64,
     },
+    /// Every command, route and assistant's tool, on 50 nodes and on 5,000
+    Interfaces {
+        #[arg(long, default_value_t = 77)]
+        seed: u64,
+    },
     /// A drain of 500 nodes in a cluster of 5,000
     Drain,
     /// `why` on a real API server with 5,000 nodes
@@ -102,6 +108,7 @@ fn main() {
         Cli::Pairs { seeds } => detection::pairs(seeds),
         Cli::Rollout { seeds } => detection::rollout(seeds),
         Cli::FalsePages { fleets, every_hours } => false_pages::count(fleets, every_hours).expect("the detectors run"),
+        Cli::Interfaces { seed } => interfaces::all(seed),
         Cli::Drain => drains::large_pool(),
         Cli::Why => live::why(),
         Cli::Queries => server::small_queries(),

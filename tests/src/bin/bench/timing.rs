@@ -6,7 +6,7 @@ use crate::server::median_and_longest;
 
 pub(crate) const RUNS: usize = 5;
 
-pub(crate) fn median_seconds(work: impl Fn()) -> f64 {
+pub(crate) fn median_seconds(mut work: impl FnMut()) -> f64 {
     let run = |_| {
         let began = Instant::now();
         work();
