@@ -22,6 +22,9 @@ use mountwatch_episodes::time::{self, DAY, HOUR};
 use mountwatch_query::{Acknowledgement, Finding, History, Knowledge, Pace, Scope, Session, Severity, Snapshot};
 use mountwatch_store::{Derived, Result, Store, StoreError};
 
+/// Twice this is still well within the age of an evaluation at which the shipped rules alert.
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
 pub(crate) struct Loop {
     pub(crate) shared: Arc<Shared>,
     pub(crate) store: Store,
@@ -155,7 +158,8 @@ impl Loop {
             }
             leader.evaluator.state.imports.follow(&snapshot.coverage);
             let snapshot = self.with_exemptions(snapshot, &leader.evaluator.state).await?;
-            if leader.may_rest(&self.session(&Arc::new(snapshot.clone()), DAY)?) {
+            if self.shared.interval <= LONGEST_REST && leader.may_rest(&self.session(&Arc::new(snapshot.clone()), DAY)?)
+            {
                 return Ok(None);
             }
             self.detect(&snapshot, leader).await?;

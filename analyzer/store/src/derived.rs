@@ -281,3 +281,47 @@ impl Derived {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Int64Array, TimestampMicrosecondArray, new_null_array};
+    use mountwatch_episodes::time::MINUTE;
+
+    use super::*;
+    use crate::Bounds;
+
+    fn observations(minute: i64, count: i64) -> (Table, RecordBatch) {
+        let schema = Table::Observations.schema();
+        let columns = schema.fields().iter().map(|field| match field.name().as_str() {
+            "time" => {
+                Arc::new(TimestampMicrosecondArray::from_value(minute * MINUTE, count as usize).with_timezone("UTC"))
+            }
+            "row_hash" => Arc::new(Int64Array::from_iter_values((0..count).map(|row| minute << 32 | row))),
+            _ => new_null_array(field.data_type(), count as usize),
+        });
+        (Table::Observations, RecordBatch::try_new(schema.clone(), columns.collect()).unwrap())
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_busy_minutes_working_file_stays_until_its_rows_change() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open_or_create(folder.path().to_str().unwrap()).await.unwrap();
+        let (mut derived, _) = Derived::begin_rebuild(&store, None, &[]).await.unwrap();
+        let mut paths_by_rows_after = async |minutes: &[(i64, i64)]| {
+            derived
+                .replace_working(minutes.iter().map(|&(minute, count)| observations(minute, count)).collect())
+                .unwrap();
+            derived.upload(true).await.unwrap();
+            derived.commit().await.unwrap();
+            let files = derived.tables[Table::Observations as usize].delta.files().unwrap().into_iter();
+            BTreeMap::from_iter(files.map(|file| (Bounds::of(&file).unwrap().num_records.unwrap(), file.path)))
+        };
+        let before = paths_by_rows_after(&[(1, 1100), (2, 1200), (3, 5)]).await;
+        let after = paths_by_rows_after(&[(2, 1200), (3, 1300), (4, 6)]).await;
+        assert_eq!(Vec::from_iter(after.keys().copied()), [6, 1200, 1300]);
+        assert_eq!(before[&1200], after[&1200]);
+        assert!(paths_by_rows_after(&[]).await.is_empty());
+    }
+}

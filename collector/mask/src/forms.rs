@@ -1,9 +1,9 @@
 //! The forms in which programs print a credential.
 
 use std::ops::Range;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::{Captures, Regex, RegexSet};
+use regex::{Captures, Regex};
 
 use crate::names::{ENDINGS, Secrecy};
 use crate::{pattern, values};
@@ -47,18 +47,15 @@ const FORMS: [Form; 9] = [
 
 pub(crate) fn credentials_in(text: &str) -> Vec<Range<usize>> {
     // One search spares nearly every line those of the forms. Ignoring case would keep it from being vectorised.
-    static HINTS: LazyLock<RegexSet> =
-        LazyLock::new(|| RegexSet::new(FORMS.map(|form| hint(form.lead))).expect("the patterns are valid"));
-    static LEADS: [OnceLock<Regex>; FORMS.len()] = [const { OnceLock::new() }; FORMS.len()];
+    static HINT: LazyLock<Regex> = LazyLock::new(|| pattern(&FORMS.map(|form| hint(form.lead)).join("|")));
+    static LEADS: LazyLock<[Regex; FORMS.len()]> =
+        LazyLock::new(|| FORMS.map(|form| pattern(&format!("(?i){}", expand(form.lead)))));
 
     let mut spans = Vec::new();
-    let lowercase = text.to_ascii_lowercase();
-    if !HINTS.is_match(&lowercase) {
+    if !HINT.is_match(&text.to_ascii_lowercase()) {
         return spans;
     }
-    for index in HINTS.matches(&lowercase) {
-        let form = &FORMS[index];
-        let lead = LEADS[index].get_or_init(|| pattern(&format!("(?i){}", expand(form.lead))));
+    for (form, lead) in FORMS.iter().zip(&*LEADS) {
         let mut from = 0;
         while let Some(captures) = lead.captures_at(text, from) {
             let Range { start, end } = captures.get_match().range();
@@ -74,7 +71,7 @@ pub(crate) fn credentials_in(text: &str) -> Vec<Range<usize>> {
 }
 
 fn expand(lead: &str) -> String {
-    let lead = lead.replace("NAME", &format!("[a-zA-Z0-9_.-]*(?i-u:{ENDINGS})")).replace("QUOTE", r#"\\*["']"#);
+    let lead = lead.replace("NAME", &format!("[a-zA-Z0-9_.-]*(?-u:{ENDINGS})")).replace("QUOTE", r#"\\*["']"#);
     lead.replace(r"\b", r"(?-u:\b)").replace(r"\B", r"(?-u:\B)")
 }
 

@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use mountwatch_tests::product::{Run, findings, mountwatch, text_of};
-use mountwatch_tests::services::{eventually_equal, free_ports, scratch};
+use mountwatch_tests::services::{eventually, eventually_equal, free_ports, scratch};
 use reqwest::blocking::Client;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::fixtures::{Server, failed_mount, march, serve_command, write};
+use crate::fixtures::{Server, failed_mount, get, import_into, march, serve_command, write};
 
 fn small_store() -> TempDir {
     let store = scratch();
@@ -55,6 +55,28 @@ fn a_server_with_no_data_says_that_it_is_blind_and_pages_after_a_grace_period() 
     assert_eq!(seen(&Server::start(serve_command(store.path()).arg(&listen))), [json!(["blind_spot", "info"])]);
     let server = Server::start(serve_command(store.path()).args([&listen, "--set=first_data_within=3s"]));
     eventually_equal("it pages", vec![json!(["blind_spot", "critical"])], || seen(&server));
+}
+
+#[test]
+fn a_quiet_server_goes_on_evaluating_and_surveys_again_once_a_row_changes() {
+    let store = small_store();
+    let server = Server::start(&mut serve_command(store.path())).ready();
+    // Two runs never take the very same time.
+    let duration_of = |work: &str| {
+        let metrics = get(&format!("{}/metrics", server.url)).unwrap();
+        let prefix = format!("mountwatch_{work}_duration_seconds{{}} ");
+        metrics.lines().find_map(|line| line.strip_prefix(&prefix)).map(str::to_owned)
+    };
+    let await_next = |work: &str| {
+        let latest = duration_of(work);
+        eventually(work, || duration_of(work).filter(|it| Some(it) != latest.as_ref()).ok_or(()));
+    };
+    let survey = eventually("it has surveyed", || duration_of("survey").ok_or(()));
+    (0..4).for_each(|_| await_next("evaluation"));
+    assert_eq!(duration_of("survey"), Some(survey.clone()));
+
+    import_into("prod", store.path(), failed_mount("db-0", 20, 30, march(), "secret \"db\" not found").to_string());
+    eventually("it has surveyed again", || duration_of("survey").filter(|it| *it != survey).ok_or(()));
 }
 
 #[test]
