@@ -286,7 +286,7 @@ impl Derived {
 mod tests {
     use std::sync::Arc;
 
-    use arrow::array::{Int64Array, TimestampMicrosecondArray, new_null_array};
+    use arrow::array::{ArrayRef, Int64Array, TimestampMicrosecondArray, new_null_array};
     use mountwatch_episodes::time::MINUTE;
 
     use super::*;
@@ -297,6 +297,7 @@ mod tests {
         let columns = schema.fields().iter().map(|field| match field.name().as_str() {
             "time" => {
                 Arc::new(TimestampMicrosecondArray::from_value(minute * MINUTE, count as usize).with_timezone("UTC"))
+                    as ArrayRef
             }
             "row_hash" => Arc::new(Int64Array::from_iter_values((0..count).map(|row| minute << 32 | row))),
             _ => new_null_array(field.data_type(), count as usize),

@@ -40,6 +40,8 @@ pub(crate) struct Folded {
     pub rows: Rows,
     /// The watermark at which a row would change with no new fact.
     pub(crate) wake_at: Option<i64>,
+    /// Even once that wait has gone quiet, a listing may end it by showing that the holder is gone.
+    pub(crate) waits_for_holder: bool,
     /// The nodes that bear on the rows.
     pub nodes: Vec<u64>,
 }
@@ -71,7 +73,9 @@ impl<'a> Fold<'a> {
         claims::add_from_claims(&mut runs, &placed, &objects);
         pod_status::add_scheduling(&mut runs, &objects);
         pod_status::add_unexplained(&mut runs, &objects);
-        let mut folded = Folded { wake_at, ..Folded::default() };
+        let waits_for_holder =
+            runs.iter().any(|run| run.end.is_none() && run.wait.is_some_and(|it| it.holder.is_some()));
+        let mut folded = Folded { wake_at, waits_for_holder, ..Folded::default() };
         folded.rows.volumes = volumes::rows(&objects);
         episode::write(&runs, &placed, &objects, wordings, spent_ids, &mut folded)?;
         chain::link(&runs, &objects, &mut folded.rows.episodes);

@@ -30,7 +30,7 @@ pub(super) fn write<'a>(
     wordings: &dyn Wordings,
     folded: &mut Folded,
 ) -> Result<()> {
-    let Folded { rows, nodes, wake_at } = folded;
+    let Folded { rows, nodes, wake_at, .. } = folded;
     let alive = || runs.iter().zip(&rows.episodes).filter(|(_, episode)| episode.is_alive());
     let mut oldest = HashMap::default();
     for (pod, episode) in alive().flat_map(|(run, episode)| run.pods.iter().map(move |&pod| (pod, episode))) {

@@ -283,8 +283,9 @@ impl Cluster {
         let newest = self.groups.newest(id).max(last_end);
         let (rows, last_change) = folded.rows.take_unsettled(self.watermark - SETTLE_AFTER);
         let wake_at = folded.wake_at.into_iter().chain(last_change.map(|time| time + SETTLE_AFTER)).min();
-        let is_open = wake_at.is_some() || !rows.episodes.is_empty() || !rows.waits.is_empty() || !cases.is_empty();
-        let working = is_open.then_some(Working { rows, cases, wake_at });
+        let is_open = !rows.episodes.is_empty() || !rows.waits.is_empty() || !cases.is_empty();
+        let may_change = is_open || wake_at.is_some() || folded.waits_for_holder;
+        let working = may_change.then_some(Working { rows, cases, wake_at });
         let mut packed = Packer::default();
         packed.retracted(&retracted)?;
         packed.settled(&folded.rows.identities().collect())?;

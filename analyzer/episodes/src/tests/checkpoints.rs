@@ -197,3 +197,16 @@ fn a_name_that_returns_recalls_as_little_after_ten_times_the_history() {
     };
     assert_eq!([6.0, 60.0].map(recalled_after), [1, 1]);
 }
+
+#[test]
+fn a_listing_ends_a_wait_that_has_long_gone_quiet() {
+    let stay = Tenant("shop").stay(0, "node-a", 0);
+    let records = [stay.attached(0), stay.held(), heartbeat(PERIOD), listing(2 * PERIOD, "VolumeAttachment", "")];
+    let mut evaluator = Evaluator::default();
+    for record in &records {
+        evaluator.add(std::slice::from_ref(record));
+        evaluator.cut(HOUR);
+    }
+    assert_ne!(rows_after(&[&records]), rows_after(&[&records[..3]]));
+    assert_eq!(evaluator.rows(), rows_after(&[&records]));
+}
