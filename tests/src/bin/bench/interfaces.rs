@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Instant;
 
 use mountwatch_tests::product::{Run, mountwatch, sql, text_of};
 use mountwatch_tests::services::{eventually, free_ports, scratch};
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::feed::Server;
 use crate::server::request;
-use crate::timing::median_seconds;
+use crate::timing::{median_seconds, seconds_once};
 
 const COLUMNS: [&str; 4] = ["Files", "Store", "Route", "Tool"];
 const QUERY: &str = "SELECT cause, count(*) FROM episodes GROUP BY 1";
@@ -111,12 +110,6 @@ fn run(command: &mut Command) {
         "{command:?}: {}",
         String::from_utf8_lossy(&output.stderr)
     );
-}
-
-fn seconds_once(work: impl FnOnce()) -> f64 {
-    let began = Instant::now();
-    work();
-    began.elapsed().as_secs_f64()
 }
 
 struct Assistant {
