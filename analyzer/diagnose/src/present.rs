@@ -33,6 +33,7 @@ pub struct Present<'a> {
     daemon_sets: OnceLock<Vec<Known<DaemonSet>>>,
     free_volumes: OnceLock<Vec<Known<Volume>>>,
     attachments: OnceLock<Vec<Known<Attachment>>>,
+    drivers: OnceLock<Vec<String>>,
 }
 
 impl<'a> Present<'a> {
@@ -48,6 +49,7 @@ impl<'a> Present<'a> {
             daemon_sets: OnceLock::new(),
             free_volumes: OnceLock::new(),
             attachments: OnceLock::new(),
+            drivers: OnceLock::new(),
         }
     }
 
@@ -170,7 +172,11 @@ impl<'a> Present<'a> {
     }
 
     /// The CSI drivers that any object knows of, in order.
-    pub(crate) fn drivers(&self) -> Vec<String> {
+    pub(crate) fn drivers(&self) -> &[String] {
+        self.drivers.get_or_init(|| self.find_drivers())
+    }
+
+    fn find_drivers(&self) -> Vec<String> {
         let declared = self.all::<CsiDriver>();
         let registered = self.csi_nodes().iter().flat_map(|it| it.attach_limits.keys());
         let running = self.node_plugins().map(|(_, plugin)| driver_named(&plugin.driver)).filter(|it| !it.is_empty());

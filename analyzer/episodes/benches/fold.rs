@@ -44,7 +44,7 @@ fn one_more_record(rules: &Arc<Rules>, fleet: &Fleet) -> anyhow::Result<f64> {
         record.time_micros -= 1;
         least = least.min(evaluate(&mut state, &[(cluster.clone(), record.encode_to_vec())])?.iter().sum());
     }
-    anyhow::ensure!(state.needed_archive().is_none(), "a punctual record needs an archive");
+    anyhow::ensure!(state.needed_archives().is_empty(), "a punctual record needs an archive");
     Ok(least * 1000.0)
 }
 

@@ -76,7 +76,7 @@ pub struct GapRow {
     pub reason: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Pulse {
     first: i64,
     /// The newest heartbeat: its time, interval and problem.
@@ -86,7 +86,7 @@ struct Pulse {
     last_healthy: Option<i64>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Rejection {
     time: i64,
     error: String,
@@ -94,7 +94,7 @@ struct Rejection {
     dated: Option<i64>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Sources {
     spans: BTreeMap<Cow<'static, str>, (i64, i64)>,
     /// By source and node.

@@ -1,7 +1,6 @@
 use std::hash::{BuildHasher, Hash, Hasher};
 
 use compact_str::CompactString;
-use xxhash_rust::xxh3::Xxh3Default;
 
 /// Raise it when a checkpoint, an archive or what is hashed for them changes its form.
 const LAYOUT: u32 = 7;
@@ -16,9 +15,22 @@ pub fn fold_hash() -> &'static str {
     env!("FOLD_HASH")
 }
 
+/// A row is dozens of short fields, and xxh3 is quicker on them all at once.
+struct Gathered(Vec<u8>);
+
+impl Hasher for Gathered {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.0)
+    }
+}
+
 /// xxh3 never changes, but the bytes that Rust gives it for a value may, and [`layout`] then does too.
 pub(crate) fn hash_of(value: impl Hash) -> u64 {
-    let mut hasher = Xxh3Default::new();
+    let mut hasher = Gathered(Vec::with_capacity(512));
     value.hash(&mut hasher);
     hasher.finish()
 }

@@ -34,7 +34,8 @@
 //! ```
 //!
 //! An evaluator also [cuts](FoldState::cut) the state to keep it small, [recalls](FoldState::recall) what a late record
-//! needs, and [saves](FoldState::save) it. `src/tests/evaluator.rs` shows that whole loop.
+//! needs, [lends](FoldState::lend) a long recall to another thread, and [saves](FoldState::save) it.
+//! `src/tests/evaluator.rs` shows that whole loop.
 //!
 //! It is part of `mountwatch`, and free to change in any release.
 
@@ -56,7 +57,7 @@ pub use self::coverage::{Coverage, Watermark};
 pub use self::hash::{fold_hash, layout, repeat_id, stable_id};
 pub use self::purge::{Purge, Sieve};
 pub use self::rows::{RowId, Rows};
-pub use self::state::{ArchiveKey, ClusterObjects, FoldState, Forgotten, SavedBulk, SavedCluster, StateError};
+pub use self::state::{ArchiveKey, Changes, ClusterObjects, FoldState, Forgotten, SavedBulk, SavedCluster, StateError};
 pub use self::tables::{Table, Tabular};
 
 #[cfg(test)]

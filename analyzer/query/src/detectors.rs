@@ -1,18 +1,16 @@
 //! Runs the detectors, each by itself, so that one that fails costs only its own findings.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use datafusion::common::runtime::SpawnedTask;
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::{Result, anyhow, ensure};
+use futures::TryStreamExt;
 
 use super::catalog::Catalog;
-use super::{Finding, Session, plainly, to_json};
+use super::{Finding, Session, plainly, side_by_side, to_json};
 
 /// More from one detector is a mistake, and would slow every evaluation down.
 const MAX_USERS_FINDINGS: usize = 10_000;
-/// Most of a detector's time is planning, which has one thread. More at once would only take more memory.
-const DETECTORS_AT_ONCE: usize = 2;
 
 /// When a server runs a detector.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,32 +55,30 @@ impl Catalog {
         self.findings_in(name, &self.detector_rows(name).await?[..])
     }
 
+    async fn outcomes(self: Arc<Self>, names: Vec<String>) -> Outcomes {
+        let run = |name: &String| {
+            let (catalog, name) = (self.clone(), name.clone());
+            async move { catalog.findings_of(&name).await.map_err(|error| format!("{error:#}")) }
+        };
+        let outcomes = side_by_side(names.iter().map(run).collect()).await;
+        names.into_iter().zip(outcomes).collect()
+    }
+
     /// For an answer that is given once, and so must be whole.
     pub(super) async fn all_findings(&self) -> Result<Vec<Finding>> {
-        let catalog = self.weakly()()?;
-        let names = Vec::from_iter(self.knowledge.library.detectors.keys().cloned());
-        let run = move |name: String| {
-            let catalog = catalog.clone();
-            let task = SpawnedTask::spawn(async move {
-                let findings = catalog.findings_of(&name).await.with_context(|| format!("the detector {name} failed"));
-                (name, findings)
-            });
-            task.join_unwind()
-        };
-        let by_name: BTreeMap<_, _> =
-            stream::iter(names).map(run).buffer_unordered(DETECTORS_AT_ONCE).try_collect().await?;
-        Ok(by_name.into_values().collect::<Result<Vec<_>>>()?.concat())
+        let names = self.knowledge.library.detectors.keys().cloned().collect();
+        let mut findings = Vec::new();
+        for (name, outcome) in self.weakly()()?.outcomes(names).await {
+            findings.extend(outcome.map_err(|error| anyhow!("the detector {name} failed: {error}"))?);
+        }
+        Ok(findings)
     }
 }
 
 impl Session {
     /// Runs the detectors of one pace, whatever findings the snapshot has.
     pub async fn detect(&self, pace: Pace) -> Outcomes {
-        let mut outcomes = Outcomes::new();
-        for name in self.knowledge().library.detectors_of(pace) {
-            outcomes.insert(name.clone(), self.catalog.findings_of(name).await.map_err(|error| format!("{error:#}")));
-        }
-        outcomes
+        self.catalog.clone().outcomes(self.knowledge().library.detectors_of(pace).cloned().collect()).await
     }
 
     pub async fn plan_detector(&self, name: &str) -> Result<()> {

@@ -22,11 +22,11 @@ mod incidents;
 mod library;
 mod sight;
 mod snapshot;
+mod tasks;
 mod tokens;
 mod why;
 
 use std::collections::HashSet;
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -58,10 +58,11 @@ pub use self::gate::{Gate, GateOutcome, Verdict};
 pub use self::incidents::{
     Assessment, Change, Course, Detected, History, Impact, Incident, IncidentState, Member, Recap, Tally, Tracker,
 };
-pub use self::library::Library;
+pub use self::library::{Library, Query};
 use self::sight::Sight;
 pub use self::sight::{Examples, Filter, Viewer};
 pub use self::snapshot::{Data, Snapshot, ViewRows};
+pub use self::tasks::side_by_side;
 pub use self::tokens::{is_brief, statements, substitute};
 pub use self::why::{Answer as WhyAnswer, Link, Member as WhyMember, Question, Standing, Subject};
 use mountwatch_episodes::Coverage;
@@ -196,14 +197,8 @@ impl Session {
         &self.catalog.knowledge
     }
 
-    /// Changes with a store's rows, the clusters that are judged, what is acknowledged and the fleet file. The time and the
-    /// sources' health are no part of it.
     pub fn fingerprint(&self) -> u64 {
-        let Snapshot { tables, coverage, dormant, acknowledgements, .. } = &*self.catalog.snapshot;
-        let files: Vec<_> = tables.values().flat_map(Data::files).map(|file| &file.url).collect();
-        let clusters: Vec<_> = coverage.clusters.iter().map(|(name, it)| (name, it.is_retired)).collect();
-        let settings = serde_json::json!([acknowledgements, self.knowledge().fleet]).to_string();
-        foldhash::quality::FixedState::default().hash_one((files, clusters, dormant, settings))
+        self.catalog.snapshot.fingerprint(&self.knowledge().fleet)
     }
 
     /// Whether the statement reads anything that comes from records, as opposed to rules, settings and the schema.

@@ -136,14 +136,15 @@ impl Library {
         self.detectors.iter().filter(move |(_, query)| pace_of(query) == pace).map(|(name, _)| name)
     }
 
-    /// False only if no word of the statement leads to that table, through any number of views.
+    /// False only if no word of the statement leads to that table, through any number of views and detectors.
     pub fn may_read_observations(&self, sql: &str) -> bool {
         let (mut ahead, mut seen) = (words(sql).collect::<Vec<_>>(), HashSet::new());
         while let Some(word) = ahead.pop() {
-            if word.starts_with("stored_observations") || DETECTED.contains(&&*word) {
+            if word.starts_with("stored_observations") {
                 return true;
             }
-            let queries = self.views.get(&word).into_iter().chain(self.expressions.get(&word));
+            let detectors = DETECTED.contains(&&*word).then(|| self.detectors.values()).into_iter().flatten();
+            let queries = self.views.get(&word).into_iter().chain(self.expressions.get(&word)).chain(detectors);
             if seen.insert(word) {
                 ahead.extend(queries.flat_map(|it| words(&it.sql).chain(words(it.directive("needs").unwrap_or("")))));
             }
@@ -185,9 +186,16 @@ mod tests {
     fn observations_are_found_behind_views_and_detectors() {
         let library = super::Library::load(None, &[]).unwrap();
         let may_read = |table: &str| library.may_read_observations(&format!("SELECT * FROM {table} -- observations"));
-        for table in ["OBSERVATIONS", "nodes, public.\"observations\"", "'observations'", "attach_slots", "incidents"] {
+        for table in ["OBSERVATIONS", "nodes, public.\"observations\"", "'observations'", "attach_slots"] {
             assert!(may_read(table), "{table}");
         }
-        assert!(!may_read("episodes") && !may_read("attach_failure_rates"));
+        // The steps are those that join findings into incidents.
+        for table in ["episodes", "attach_failure_rates", "incidents", "step_waiters", "step_changes"] {
+            assert!(!may_read(table), "{table}");
+        }
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("ours.sql"), "SELECT * FROM observations").unwrap();
+        let with_ours = super::Library::load(Some(folder.path()), &[]).unwrap();
+        assert!(with_ours.may_read_observations("SELECT * FROM incidents"));
     }
 }

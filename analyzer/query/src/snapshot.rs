@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
@@ -12,7 +13,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, cast, col, lit, not};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::files::FileTable;
-use super::{Acknowledgement, Assessment, Batches};
+use super::{Acknowledgement, Assessment, Batches, Fleet};
 use mountwatch_episodes::{ClusterObjects, Coverage, Table};
 use mountwatch_store::{Store, StoredFile};
 
@@ -82,6 +83,15 @@ impl Data {
 }
 
 impl Snapshot {
+    /// Changes with a store's rows, the clusters that are judged, what is acknowledged and the fleet file. The time and the
+    /// sources' health are no part of it.
+    pub fn fingerprint(&self, fleet: &Fleet) -> u64 {
+        let files: Vec<_> = self.tables.values().flat_map(Data::files).map(|file| &file.url).collect();
+        let clusters: Vec<_> = self.coverage.clusters.iter().map(|(name, it)| (name, it.is_retired)).collect();
+        let settings = serde_json::json!([self.acknowledgements, fleet]).to_string();
+        foldhash::quality::FixedState::default().hash_one((files, clusters, &self.dormant, settings))
+    }
+
     pub(super) fn retired(&self) -> impl Iterator<Item = &String> {
         self.coverage.clusters.iter().filter(|(_, it)| it.is_retired).map(|(name, _)| name)
     }

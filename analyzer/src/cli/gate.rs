@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use mountwatch_collector::internal::printable;
 use serde_json::Value;
 
-use super::input::{Input, WHOLE_STORE};
+use super::input::{Input, Needs, WHOLE_STORE};
 use super::{Format, print, print_notes};
 use crate::output::{Terminal, Tone};
 use mountwatch_query::{Gate, GateOutcome, Verdict};
@@ -41,7 +41,7 @@ impl Args {
         let began = Instant::now();
         let mut last_reason = String::new();
         let outcome = loop {
-            let source = self.input.open(WHOLE_STORE).await?;
+            let source = self.input.open_for(Needs::of_findings(), WHOLE_STORE).await?;
             let outcome = source.gate(gate.clone()).await?;
             let left = self.wait.unwrap_or_default().saturating_sub(began.elapsed());
             if outcome.verdict != Verdict::Wait || left.is_zero() {

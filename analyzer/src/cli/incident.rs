@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::input::{Input, WHOLE_STORE};
+use super::input::{Input, Needs, WHOLE_STORE};
 use super::{print, print_notes};
 use crate::output::postmortem;
 
@@ -25,7 +25,7 @@ enum Format {
 
 impl Args {
     pub(super) async fn run(self) -> Result<()> {
-        let source = self.input.open(WHOLE_STORE).await?;
+        let source = self.input.open_for(Needs::of_findings(), WHOLE_STORE).await?;
         print_notes(source.notes());
         let incident = source.incident(self.id.trim()).await?;
         print(match self.format {

@@ -74,6 +74,13 @@ pub(super) struct Needs<'a> {
     pub(super) extent: Option<Extent>,
 }
 
+impl Needs<'_> {
+    /// Those of a command that reads episodes and what is found in them, but no single messages.
+    pub(super) fn of_findings() -> Self {
+        Self { statement: Some("SELECT * FROM findings"), ..Self::default() }
+    }
+}
+
 impl Input {
     pub(crate) fn is_given(&self) -> bool {
         !self.paths.is_empty() || self.is_live() || self.store.is_some() || self.server.server.is_some()

@@ -47,7 +47,7 @@ impl Args {
 
     /// With the notes on the source.
     async fn ask(&self, question: &Question, extent: Option<Extent>) -> Result<(WhyAnswer, Vec<String>)> {
-        let source = self.input.open_for(Needs { extent, ..Needs::default() }, WHOLE_STORE).await?;
+        let source = self.input.open_for(Needs { extent, ..Needs::of_findings() }, WHOLE_STORE).await?;
         Ok((source.why(question).await?, source.notes().to_vec()))
     }
 

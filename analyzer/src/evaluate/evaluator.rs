@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use tracing::{Instrument, debug_span};
 
+use super::recalls::Recalls;
 use super::upkeep::Upkeep;
 use super::{State, as_stored};
 use mountwatch_episodes::classify::Rules;
@@ -24,6 +25,8 @@ const RISK_GROUPS_PER_ROUND: usize = 4000;
 pub(super) enum Stage {
     /// Takes one day's records at a time, so that a long history is never in the state whole.
     Reading,
+    /// Uploads the rows of the recalls that have ended in the background.
+    Rejoining,
     Recalling,
     Folding,
     Uploading {
@@ -45,6 +48,7 @@ pub(crate) struct Evaluator {
     /// Where it was last saved.
     pub(super) state_files: StateFiles,
     pub(super) archives: Archives,
+    pub(super) recalls: Recalls,
     pub(super) derived: Derived,
     pub(super) stage: Stage,
     pub(super) has_working_changed: bool,
@@ -64,6 +68,7 @@ impl Evaluator {
             fold_state,
             state_files: StateFiles::default(),
             archives: Archives::new(store),
+            recalls: Recalls::default(),
             derived,
             stage: Stage::Reading,
             has_working_changed: false,
@@ -141,7 +146,15 @@ impl Evaluator {
 
     pub(super) async fn step(&mut self) -> Result<()> {
         self.stage = match self.stage {
-            Stage::Reading => self.read_records().await.map(|()| Stage::Recalling)?,
+            Stage::Reading => {
+                self.read_records().await?;
+                let has_ended = self.or_break(|it| it.recalls.end_those_done(&mut it.fold_state, &mut it.archives))?;
+                if has_ended { Stage::Rejoining } else { Stage::Recalling }
+            }
+            Stage::Rejoining => {
+                self.derived.upload(false).await?;
+                self.or_break(Self::take_recalled_rows)?
+            }
             Stage::Recalling => self.recall().await?,
             Stage::Folding => {
                 self.derived.upload_full().await?;
@@ -149,7 +162,7 @@ impl Evaluator {
             }
             Stage::Uploading { is_complete } => {
                 self.derived.upload(is_complete).instrument(debug_span!("upload")).await?;
-                if self.fold_state.needed_archive().is_some() {
+                if !self.fold_state.needed_archives().is_empty() {
                     Stage::Recalling
                 } else {
                     self.fold_state.arrived_on(self.derived.day());
@@ -213,11 +226,25 @@ impl Evaluator {
         Ok(())
     }
 
+    fn take_recalled_rows(&mut self) -> Result<Stage> {
+        self.has_working_changed = true;
+        let Some(pass) = self.recalls.passes.pop_front() else { return Ok(Stage::Recalling) };
+        self.derived.change_settled(pass.settled.into_flattened(), pass.retracted).map(|()| Stage::Rejoining)
+    }
+
     async fn recall(&mut self) -> Result<Stage> {
-        let Some((cluster, key)) = self.fold_state.needed_archive() else { return Ok(Stage::Folding) };
-        tracing::debug!(cluster, "recalling an archive");
-        let archive = self.archives.read(key).await?;
-        self.or_break(|it| Ok(it.fold_state.recall(cluster, &archive)?)).map(|()| Stage::Recalling)
+        if self.fold_state.needed_archives().is_empty() {
+            return Ok(Stage::Folding);
+        }
+        self.archives.upload().await?;
+        if self.upkeep.can_wait() && !self.is_purging() {
+            self.or_break(|it| it.recalls.begin(&it.store, &mut it.fold_state))?;
+        }
+        for (cluster, archive) in self.archives.read_needed(&self.fold_state).await? {
+            tracing::debug!(cluster, "recalling an archive");
+            self.or_break(|it| Ok(it.fold_state.recall(cluster, &archive)?))?;
+        }
+        Ok(Stage::Recalling)
     }
 
     #[tracing::instrument(name = "fold", level = "debug", skip_all)]
@@ -227,7 +254,7 @@ impl Evaluator {
             self.derived.change_settled(changes.settled.into_flattened(), changes.retracted)?;
             return Ok(Stage::Folding);
         }
-        let is_complete = self.unread.is_empty() && self.fold_state.needed_archive().is_none();
+        let is_complete = self.unread.is_empty() && self.fold_state.needed_archives().is_empty();
         if is_complete {
             for (cluster, batches) in self.fold_state.take_shared_batches() {
                 self.derived.replace_shared(&cluster, &batches)?;
@@ -260,7 +287,10 @@ impl Evaluator {
         self.prepare(drop).await?;
         self.derived.commit().instrument(debug_span!("commit")).await?;
         self.stage = Stage::Reading;
-        (self.state.records_version, self.state.coverage) = (self.read_version, self.fold_state.coverage());
+        if !self.recalls.are_under_way() {
+            self.state.records_version = self.read_version;
+        }
+        self.state.coverage = self.fold_state.coverage();
         self.state.tables = self.derived.stamps()?;
         Ok(as_stored(&self.store, self.derived.files()?, &self.state))
     }

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use tokio::runtime::Runtime;
 
+use super::background::Background;
 use super::detection::Detection;
 use super::imports;
-use super::renewal::Renewal;
 use super::repairs::Repairs;
 use super::survey::{Survey, Surveyor};
 use super::users_detectors::{self, UsersDetectors};
@@ -19,7 +19,7 @@ use crate::output::{Digest, Report};
 use crate::shared::{Shared, View};
 use crate::worker::Workers;
 use mountwatch_episodes::time::{self, DAY, HOUR};
-use mountwatch_query::{Acknowledgement, Finding, History, Knowledge, Pace, Scope, Session, Severity, Snapshot};
+use mountwatch_query::{Acknowledgement, Finding, Fleet, History, Knowledge, Pace, Scope, Session, Severity, Snapshot};
 use mountwatch_store::{Derived, Result, Store, StoreError};
 
 /// Twice this is still well within the age of an evaluation at which the shipped rules alert.
@@ -43,15 +43,16 @@ struct LeaderState {
     evaluator: Evaluator,
     surveyor: Surveyor,
     users_detectors: UsersDetectors,
-    renewal: Option<Renewal>,
+    /// The evaluator that will take this one's place, once it has folded all history again.
+    renewal: Option<Background<Evaluator>>,
     /// The version of `records` and the fingerprint that the last turn evaluated, unless that turn rested.
     evaluated: Option<(Option<u64>, u64)>,
 }
 
 impl LeaderState {
     /// With nothing new, only the time can change a finding, and every other turn is often enough for that.
-    fn may_rest(&mut self, session: &Session) -> bool {
-        let input = (self.evaluator.read_version, session.fingerprint());
+    fn may_rest(&mut self, snapshot: &Snapshot, fleet: &Fleet) -> bool {
+        let input = (self.evaluator.read_version, snapshot.fingerprint(fleet));
         let is_busy = self.surveyor.is_at_work() || self.renewal.is_some() || self.evaluator.is_purging();
         let may_rest = self.evaluated == Some(input) && !is_busy;
         self.evaluated = (!may_rest).then_some(input);
@@ -158,8 +159,7 @@ impl Loop {
             }
             leader.evaluator.state.imports.follow(&snapshot.coverage);
             let snapshot = self.with_exemptions(snapshot, &leader.evaluator.state).await?;
-            if self.shared.interval <= LONGEST_REST && leader.may_rest(&self.session(&Arc::new(snapshot.clone()), DAY)?)
-            {
+            if self.shared.interval <= LONGEST_REST && leader.may_rest(&snapshot, &self.shared.knowledge().fleet) {
                 return Ok(None);
             }
             self.detect(&snapshot, leader).await?;
@@ -174,7 +174,7 @@ impl Loop {
         evaluator.save(lease).await?;
         self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
         surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?.judged()?);
-        if let Some(renewed) = renewal.as_mut().and_then(Renewal::take_if_done) {
+        if let Some(renewed) = renewal.as_mut().and_then(Background::take_if_done) {
             *renewal = None;
             let earlier = std::mem::replace(evaluator, renewed?);
             evaluator.succeed(earlier);
@@ -189,11 +189,19 @@ impl Loop {
             && let Some(reason) = self.reason_to_renew(evaluator).await?
         {
             tracing::info!("{reason}; history is being folded again in the background");
-            *renewal = Some(Renewal::begin(self.store.clone(), evaluator.state.clone(), rules.clone())?);
+            *renewal = Some(self.renew(evaluator.state.clone())?);
         }
         // A renewal may yet need any file.
         self.holding_lease(lease, evaluator.maintain(renewal.is_none().then_some(self.retention))).await?;
         Ok(())
+    }
+
+    fn renew(&self, state: State) -> anyhow::Result<Background<Evaluator>> {
+        let (store, rules) = (self.store.clone(), self.shared.knowledge().rules);
+        Background::begin(async move || {
+            let mut evaluator = Evaluator::rebuild(&store, state, rules).await?;
+            evaluator.prepare(drop).await.map(|()| evaluator)
+        })
     }
 
     async fn reason_to_renew(&self, evaluator: &Evaluator) -> Result<Option<&'static str>> {
@@ -269,8 +277,8 @@ impl Loop {
         let Detection { mut findings, held } = Detection::of(built_in, users_detectors.outcomes().await, library);
         let state = &mut evaluator.state;
         let (damage, clocks) = (state.repairs.of_damage(), state.clock_faults.of_clocks());
-        findings
-            .extend([damage, clocks, imports::notice(&snapshot.dormant), self.fleet_finding()].into_iter().flatten());
+        let (dormant, recalling) = (imports::notice(&snapshot.dormant), evaluator.recalls.blind_spot());
+        findings.extend([damage, clocks, dormant, recalling, self.fleet_finding()].into_iter().flatten());
         let (mut tracker, mut resolved) =
             state.tracker.advanced(session.detected(findings).await?, &held, time::now(), rules);
         let earlier = state.tracker.assessment();

@@ -1,6 +1,7 @@
 //! Turns records into a snapshot that can be queried: once in memory, or continuously in a store.
 
 mod ages;
+mod background;
 mod detection;
 mod evaluator;
 mod imports;
@@ -8,7 +9,7 @@ pub(crate) mod leader;
 mod memory;
 mod pod_starts;
 mod purging;
-mod renewal;
+mod recalls;
 mod repairs;
 mod state;
 mod stored;

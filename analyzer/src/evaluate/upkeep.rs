@@ -48,6 +48,11 @@ impl Upkeep {
     pub(super) fn count_records(&mut self, count: usize) {
         self.records_since += count;
     }
+
+    /// Whether the next checkpoint may be put off, as a recall in the background does.
+    pub(super) fn can_wait(&self) -> bool {
+        self.checkpointed_at.is_some_and(|last| last.elapsed() < 2 * INTERVAL)
+    }
 }
 
 fn is_due(last: Option<Instant>) -> bool {
@@ -60,7 +65,8 @@ impl Evaluator {
     pub(crate) async fn maintain(&mut self, retention: Option<Retention>) -> Result<()> {
         self.state.ages.tick(self.state.coverage.newest());
         self.cut().await?;
-        if is_due(self.upkeep.checkpointed_at) || self.upkeep.records_since >= CHECKPOINT_RECORDS {
+        let is_whole = !self.recalls.are_under_way();
+        if is_whole && (is_due(self.upkeep.checkpointed_at) || self.upkeep.records_since >= CHECKPOINT_RECORDS) {
             self.checkpoint().await?;
             if let Some(retention) = retention.filter(|_| is_due(self.upkeep.cleaned_at)) {
                 self.clean().await?;
@@ -71,7 +77,7 @@ impl Evaluator {
         if self.store.pending_purges().await?.is_empty() {
             self.records.compact(&self.fold_state).await?;
         }
-        if let Some(retention) = retention { self.expire(retention).await } else { Ok(()) }
+        if let Some(retention) = retention.filter(|_| is_whole) { self.expire(retention).await } else { Ok(()) }
     }
 
     #[tracing::instrument(level = "debug", skip_all)]

@@ -2,6 +2,7 @@
 //! hour rather than counters in memory, so that a restart changes none.
 
 use std::fmt::Write;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::shared::Shared;
 use mountwatch_episodes::time::{self, SECOND};
-use mountwatch_query::{Library, Session};
+use mountwatch_query::{Library, Query, Session, side_by_side};
 
 /// Past this, a metric's smallest values are left out.
 pub(crate) const MAX_SERIES: usize = 10_000;
@@ -33,8 +34,12 @@ pub(crate) struct Metric {
     pub(crate) name: String,
     pub(crate) unit: String,
     pub(crate) description: String,
-    pub(crate) points: Vec<(Vec<(String, String)>, f64)>,
+    /// Shared, since a large fleet has tens of thousands and every scrape takes them all.
+    pub(crate) points: Arc<[Point]>,
 }
+
+/// Its attributes and its value.
+type Point = (Vec<(String, String)>, f64);
 
 impl Metric {
     fn new([name, unit, description]: [&str; 3], value: Option<f64>) -> Self {
@@ -60,18 +65,22 @@ pub(crate) fn declared(library: &Library) -> Vec<Metric> {
 /// Runs `queries/metrics`: each row's `value` is a point, and its other columns are the attributes.
 pub(crate) async fn measure(session: &Session, began: Instant, survey: Option<Duration>) -> Result<Vec<Metric>> {
     let library = &session.knowledge().library;
+    let run = |query: &Query| {
+        let (session, sql) = (session.clone(), query.sql.clone());
+        async move { session.rows::<Map<String, Value>>(&sql).await }
+    };
+    let outcomes = side_by_side(library.metrics.values().map(run).collect()).await;
     let mut metrics = Vec::new();
-    for (metric, query) in declared(library).into_iter().zip(library.metrics.values()) {
-        let rows: Vec<Map<String, Value>> =
-            session.rows(&query.sql).await.with_context(|| format!("the metric {} failed", metric.name))?;
+    for (metric, rows) in declared(library).into_iter().zip(outcomes) {
+        let rows = rows.with_context(|| format!("the metric {} failed", metric.name))?;
         let point = |row: &Map<String, Value>| {
             let attributes = row.iter().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())));
             Some((attributes.collect(), row.get("value")?.as_f64()?))
         };
         let mut points: Vec<_> = rows.iter().filter_map(point).collect();
-        points.sort_by(|one: &(Vec<_>, f64), other| other.1.total_cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
+        points.sort_by(|one: &Point, other| other.1.total_cmp(&one.1).then_with(|| one.0.cmp(&other.0)));
         points.truncate(MAX_SERIES);
-        metrics.push(Metric { points, ..metric });
+        metrics.push(Metric { points: points.into(), ..metric });
     }
     metrics.push(Metric::new(EVALUATION_DURATION, Some(began.elapsed().as_secs_f64())));
     metrics.push(Metric::new(SURVEY_DURATION, survey.map(|duration| duration.as_secs_f64())));
@@ -107,16 +116,27 @@ pub(crate) fn prometheus_text(metrics: &[Metric]) -> String {
         };
         let name = metric.name.replace('.', "_") + suffix;
         writeln!(text, "# HELP {name} {}\n# TYPE {name} {kind}", metric.description).ok();
-        for (attributes, value) in &metric.points {
-            let label = |(key, value): &(String, String)| {
-                format!(
-                    "{}=\"{}\"",
-                    key.replace('.', "_"),
-                    value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n")
-                )
-            };
-            writeln!(text, "{name}{{{}}} {value}", attributes.iter().map(label).collect::<Vec<_>>().join(",")).ok();
+        for (attributes, value) in metric.points.iter() {
+            text.extend([&name, "{"]);
+            for (index, (key, value)) in attributes.iter().enumerate() {
+                text.push_str(if index == 0 { "" } else { "," });
+                push_label(&mut text, key, value);
+            }
+            writeln!(text, "}} {value}").ok();
         }
     }
     text
+}
+
+fn push_label(text: &mut String, key: &str, value: &str) {
+    text.extend(key.chars().map(|character| if character == '.' { '_' } else { character }));
+    text.push_str("=\"");
+    for character in value.chars() {
+        match character {
+            '\\' | '"' => text.extend(['\\', character]),
+            '\n' => text.push_str("\\n"),
+            _ => text.push(character),
+        }
+    }
+    text.push('"');
 }

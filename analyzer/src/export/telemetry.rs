@@ -95,13 +95,10 @@ fn observe(provider: &SdkMeterProvider, shared: &Arc<Shared>) {
     for metric in metrics::declared(&shared.knowledge().library) {
         let (shared, name) = (shared.clone(), metric.name.clone());
         let callback = move |observer: &dyn opentelemetry::metrics::AsyncInstrument<f64>| {
-            for (attributes, value) in
-                metrics::current(&shared).into_iter().filter(|it| it.name == name).flat_map(|it| it.points)
-            {
-                observer.observe(
-                    value,
-                    &attributes.into_iter().map(|(key, value)| KeyValue::new(key, value)).collect::<Vec<_>>(),
-                );
+            let current = metrics::current(&shared);
+            for (attributes, value) in current.iter().filter(|it| it.name == name).flat_map(|it| it.points.iter()) {
+                let attributes = attributes.iter().cloned().map(|(key, value)| KeyValue::new(key, value));
+                observer.observe(*value, &attributes.collect::<Vec<_>>());
             }
         };
         if metric.is_counter() {

@@ -50,13 +50,23 @@ impl Archives {
         Ok(())
     }
 
-    pub async fn read(&mut self, key: ArchiveKey) -> Result<Vec<u8>> {
-        self.upload().await?;
-        let name = format!("{FOLDER}/{}", file_name(key));
-        let content = decompress(&name, &self.store.read_bytes(&name).await?)?;
-        key.is_of(&content)
-            .then_some(content)
-            .ok_or_else(|| Unusable::Damaged(format!("{name} is another archive")).into())
+    /// Takes on the new archives of a state that was lent.
+    pub fn adopt(&mut self, other: Self) {
+        self.unsent.extend(other.unsent);
+    }
+
+    /// The content of some that the state needs, each with its cluster. All must have been uploaded.
+    pub async fn read_needed(&self, fold_state: &FoldState) -> Result<Vec<(usize, Vec<u8>)>> {
+        let read = async |(cluster, key): (usize, ArchiveKey)| {
+            let name = format!("{FOLDER}/{}", file_name(key));
+            let content = decompress(&name, &self.store.read_bytes(&name).await?)?;
+            match key.is_of(&content) {
+                true => Ok((cluster, content)),
+                false => Err(Unusable::Damaged(format!("{name} is another archive")).into()),
+            }
+        };
+        let needed = fold_state.needed_archives().into_iter().take(REQUESTS_AT_ONCE);
+        try_join_all(needed.map(read).collect::<Vec<_>>()).await
     }
 
     /// Deletes those that have expired or were recalled. The state must be that of the latest checkpoint.

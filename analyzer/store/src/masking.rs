@@ -3,10 +3,11 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::error::Result;
 use anyhow::Context;
 use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch, StringArray};
 use mountwatch_proto::view;
+
+use super::error::Result;
 
 /// The columns of `episodes` that can quote a message.
 const QUOTING: [&str; 4] = ["message", "evidence", "signature", "note"];

@@ -1,6 +1,8 @@
 //! An evaluator goes on from where the last one stopped, and ends with the answers of one that read everything.
 
+use std::fs::OpenOptions;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use mountwatch_tests::product::{Run, mountwatch, sql, text_of};
 use mountwatch_tests::services::{eventually_equal, scratch};
@@ -9,18 +11,23 @@ use tempfile::TempDir;
 
 use crate::fixtures::{
     ALL_EPISODES, Server, examples, failed_mount, files_of, files_under, get, import, march, serve_command, stored,
-    write,
+    storm_of, write,
 };
 use crate::store::{python, troubled_fleet};
 
 const ALL_OBSERVATIONS: &str = "SELECT * FROM observations ORDER BY time, source, message, episode";
 
-/// A store with archives, which lacks the returned events of its fleet's first hours.
-fn store_lacking_early_events() -> (TempDir, String, (TempDir, PathBuf)) {
+/// A store with archives, the lines of its fleet that it lacks, and that fleet's files.
+type Lacking = (TempDir, String, (TempDir, PathBuf));
+
+fn store_lacking_early_events() -> Lacking {
+    store_lacking(|line| line.contains("SuccessfulAttachVolume") && line.contains("2026-03-02T00:"))
+}
+
+fn store_lacking(is_late: fn(&&str) -> bool) -> Lacking {
     let ((folder, files), store) = (files_of(&troubled_fleet()), scratch());
     let text = ["watch.json", "kubelet.log"].map(|name| std::fs::read_to_string(files.join(name)).unwrap()).concat();
-    let is_early = |line: &&str| line.contains("SuccessfulAttachVolume") && line.contains("2026-03-02T00:");
-    let (late, punctual): (String, String) = text.split_inclusive('\n').partition(is_early);
+    let (late, punctual): (String, String) = text.split_inclusive('\n').partition(is_late);
     import(store.path()).text_for(punctual);
     assert!(!late.is_empty() && !files_under(&store.path().join("archives")).is_empty());
     (store, late, (folder, files))
@@ -40,11 +47,60 @@ fn a_restart_reads_no_old_record_even_for_a_late_one() {
     empty_all(record_files(store.path()));
     import(store.path()).arg("--records-only").text_for(late);
     let server = Server::start(&mut serve_command(store.path()));
-    for query in [ALL_OBSERVATIONS, ALL_EPISODES] {
-        let wanted = json!(sql(query, &["--input", text_of(&files), "--cluster=prod-0"]));
-        eventually_equal(query, true, || server.post_sql(query).1 == wanted);
+    has_all_rows_of(&files, &server);
+}
+
+/// Returns it once it has written a checkpoint, before which it recalls nothing in the background.
+fn settled_server(store: &Path) -> Server {
+    let (folder, is_manifest) = (store.join("checkpoints"), |file: &PathBuf| text_of(file).ends_with(".json.zst"));
+    let earlier = files_under(&folder).into_iter().find(is_manifest).unwrap();
+    let server = Server::start(&mut serve_command(store));
+    eventually_equal("it has replaced the last manifest", false, || earlier.exists());
+    server
+}
+
+fn has_all_rows_of(files: &Path, server: &Server) {
+    for query in [ALL_OBSERVATIONS, ALL_EPISODES].map(|it| it.replace("ORDER BY", "WHERE cluster = 'prod-0' ORDER BY"))
+    {
+        let wanted = json!(sql(&query, &["--input", text_of(files), "--cluster=prod-0"]));
+        eventually_equal(&query, true, || server.post_sql(&query).1 == wanted);
     }
     assert!(!server.process.log().contains("WARN"), "{}", server.process.log());
+}
+
+#[test]
+fn late_nodes_change_history_in_the_background() {
+    let (store, late, (_folder, files)) = store_lacking(|line| line.contains(r#""kind":"Node""#));
+    let mut server = settled_server(store.path());
+    import(store.path()).arg("--records-only").text_for(late);
+    server.process.says("recalling it in the background");
+    has_all_rows_of(&files, &server);
+    assert!(server.process.terminate());
+    has_all_rows_of(&files, &settled_server(store.path()));
+}
+
+#[test]
+fn a_recall_that_hangs_and_then_fails_delays_no_other_cluster_and_loses_nothing() {
+    let (store, late, (_folder, files)) = store_lacking(|line| line.contains(r#""kind":"Node""#));
+    let (mut server, aside) = (settled_server(store.path()), scratch());
+    let (archive, pipe) = (files_under(&store.path().join("archives")).remove(0), aside.path().join("pipe"));
+    std::fs::rename(&archive, aside.path().join("archive")).unwrap();
+    // Opening a pipe hangs until someone opens its other end.
+    Command::new("mkfifo").arg(&pipe).text();
+    std::fs::hard_link(&pipe, &archive).unwrap();
+    let before = server.post_sql("SELECT count(*) FROM episodes WHERE cluster = 'prod-0' AND zone IS NULL");
+    import(store.path()).arg("--records-only").text_for(late);
+    server.process.says("recalling it in the background");
+
+    let elsewhere = ["import", "-", "--cluster=prod-1", "--records-only", "--store", text_of(store.path())];
+    mountwatch(elsewhere).text_for(storm_of("web-0", march()));
+    let pods = "SELECT pod FROM episodes WHERE cluster = 'prod-1'";
+    eventually_equal("the other cluster is evaluated", json!([{"pod": "web-0"}]), || server.post_sql(pods).1);
+    assert_eq!(server.post_sql("SELECT count(*) FROM episodes WHERE cluster = 'prod-0' AND zone IS NULL"), before);
+
+    std::fs::rename(aside.path().join("archive"), &archive).unwrap();
+    OpenOptions::new().write(true).open(pipe).unwrap();
+    has_all_rows_of(&files, &server);
 }
 
 #[test]

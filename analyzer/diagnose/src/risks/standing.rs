@@ -77,7 +77,7 @@ fn missing_drivers(present: &Present, usage: &StorageUse, slots: &SlotTable) -> 
     let mut risks = Vec::new();
     for driver in present.drivers() {
         for (&(pool, ..), nodes) in &pools {
-            let lacking: Vec<_> = nodes.iter().filter(|node| slots.of(node, &driver).is_none()).collect();
+            let lacking: Vec<_> = nodes.iter().filter(|node| slots.of(node, driver).is_none()).collect();
             let others = nodes.len() - lacking.len();
             if others < lacking.len() {
                 continue;

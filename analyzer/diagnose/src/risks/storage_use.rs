@@ -34,6 +34,23 @@ pub(super) struct Mounted<'a> {
 }
 
 impl StorageUse {
+    /// With the pods, claims, volumes and attachments of other groups of the same cluster.
+    pub fn joined(mut self, other: Self) -> Self {
+        self.pods.extend(other.pods);
+        self.claims.extend(other.claims);
+        self.volumes.extend(other.volumes);
+        self.attachments.extend(other.attachments);
+        other.last_used.into_iter().for_each(|(claim, time)| self.note_use(claim, time));
+        self.has_pods |= other.has_pods;
+        self.has_pod_rows |= other.has_pod_rows;
+        self
+    }
+
+    pub fn note_use(&mut self, claim: (String, String), until: i64) {
+        let last = self.last_used.entry(claim).or_insert(until);
+        *last = until.max(*last);
+    }
+
     pub(super) fn mounted_by<'a>(&'a self, pod: &'a Known<Pod>) -> impl Iterator<Item = Mounted<'a>> {
         pod.volumes.iter().filter(|entry| !entry.claim.is_empty()).map(|entry| {
             let claim = self.claims.get(&(pod.meta().namespace.clone(), entry.claim.clone()));

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Sorted by state. Every node has some, mostly with one entry, for which a `BTreeMap` would take ten times the room.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct FirstSeen<State>(Vec<(State, i64)>);
 
 impl<State> Default for FirstSeen<State> {

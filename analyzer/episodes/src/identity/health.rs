@@ -57,7 +57,7 @@ impl Health {
 pub(crate) const UNDATED: i64 = i64::MIN;
 
 /// By resource version, the earliest time at which a node is known to have had each health.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct HealthHistory(FirstSeen<(u64, Health)>);
 
 impl HealthHistory {

@@ -152,8 +152,16 @@ impl<'a> Pods<'a> {
                 && same_node
                 && (is_table_row || pod.last_named >= life.created - MINUTE)
         };
-        let namesakes = self.by_name.get(life.meta.name).into_iter().flatten();
-        let known = namesakes.copied().find(|&index| fits(&self.all[index]));
+        let namesakes =
+            || self.by_name.get(life.meta.name).into_iter().flatten().map(|&index| (index, &self.all[index]));
+        // Its deletion may not have been seen.
+        let was_replaced = |pod: &PodLife| {
+            let is_rival = |other: &PodLife| !other.uid.is_empty() && other.namespace == pod.namespace;
+            !pod.namespace.is_empty()
+                && namesakes()
+                    .any(|(_, other)| is_rival(other) && pod.start < other.start && other.start <= life.created)
+        };
+        let known = namesakes().find(|(_, pod)| fits(pod) && !was_replaced(pod)).map(|(index, _)| index);
         let index = known.unwrap_or_else(|| self.add_named(life.meta.name, life.created));
         self.all[index].learn_from(life);
         // It may have turned out to be older than was thought.

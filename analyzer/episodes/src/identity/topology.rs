@@ -19,7 +19,7 @@ use crate::time::HOUR;
 /// One node may have been asked for by name, and more are probably all.
 const A_LIST: usize = 2;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Topology {
     /// By short name, which nodes in different domains may share.
     nodes: HashMap<String, Vec<NodeLife>>,
@@ -42,7 +42,7 @@ pub(crate) struct Topology {
     pub(crate) changed_health: Vec<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct NodeLife {
     name: String,
     uid: String,

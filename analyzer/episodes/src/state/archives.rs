@@ -167,6 +167,10 @@ impl Archives {
         self.needed_index().map(|index| self.stack[index].key)
     }
 
+    pub(super) fn needs_a_whole_one(&self) -> bool {
+        self.stack.iter().any(|archive| matches!(archive.need, Need::Everything))
+    }
+
     fn needed_index(&self) -> Option<usize> {
         self.stack.iter().rposition(|archive| !matches!(archive.need, Need::Nothing))
     }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use mountwatch_proto::Object;
 use prost::Message;
 use rayon::prelude::*;
@@ -100,6 +100,7 @@ impl FoldState {
         convert: impl Fn(&[u8]) -> Result<T> + Sync,
     ) -> Result<Vec<SavedCluster<T>>> {
         let save = |cluster: &&mut Cluster| {
+            ensure!(!cluster.is_lent(), "a cluster that is lent cannot be saved");
             let bulk = match cluster.journal.bytes().filter(|_| may_extend(&cluster.name)) {
                 None => SavedBulk::Base(convert(&cluster.base()?)?),
                 Some([]) => SavedBulk::Unchanged,

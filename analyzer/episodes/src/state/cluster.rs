@@ -17,6 +17,7 @@ use super::intake::{Intake, Item};
 use super::journal::{Change, Journal};
 use super::packing::{Cut, Packer};
 use super::parts::GroupId;
+use super::progress::{HeldFact, Progress};
 use crate::coverage::{Coverage, Sources, Watermark, overdue_at};
 use crate::fold::Fold;
 use crate::identity::Context;
@@ -31,7 +32,7 @@ use crate::time::{HOUR, MINUTE};
 const SETTLE_AFTER: i64 = 10 * MINUTE;
 
 /// Rows that may still change.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Working {
     /// Folded again after a restart.
     #[serde(skip)]
@@ -40,6 +41,13 @@ pub(super) struct Working {
     pub(super) cases: Vec<OpenCase>,
     /// The watermark at which to look again.
     wake_at: Option<i64>,
+}
+
+impl Working {
+    fn absorb(&mut self, other: Self) {
+        self.rows.append(other.rows);
+        self.cases.extend(other.cases);
+    }
 }
 
 /// What serde takes of it is its [head](super::checkpoint).
@@ -59,6 +67,8 @@ pub(super) struct Cluster {
     /// Whatever changes those five must be recorded here, or abandon it.
     #[serde(skip)]
     pub(super) journal: Journal,
+    #[serde(skip)]
+    pub(super) progress: Progress,
     /// Scratch space for one fact's names.
     #[serde(skip)]
     pub(super) names: Vec<Name>,
@@ -106,6 +116,10 @@ impl Cluster {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    pub(super) fn is_lent(&self) -> bool {
+        matches!(self.progress, Progress::Lent { .. })
+    }
+
     pub(super) fn context(&self) -> Context<'_> {
         Context { cluster: &self.name, topology: &self.topology, namesakes: &self.namesakes, watermark: self.watermark }
     }
@@ -132,6 +146,9 @@ impl Cluster {
     }
 
     pub(super) fn add_fact(&mut self, mentions: &[Mention], time: i64, packed: &[u8]) {
+        if let Progress::Lent { held, .. } = &mut self.progress {
+            return held.push(HeldFact { mentions: mentions.to_vec(), time, packed: packed.to_vec() });
+        }
         self.journal.record(&Change::Fact { mentions: mentions.into(), time, packed });
         self.link(mentions);
         if !self.archives.is_empty() {
@@ -166,7 +183,12 @@ impl Cluster {
             self.dirty.extend(self.groups.named(name));
             self.archives.need_between(self.namesakes.take_archives_with_unplaced(name));
         }
-        self.groups.joined.drain(..).for_each(|id| drop(self.working.remove(&id)));
+        for joined in self.groups.joined.drain(..) {
+            // Its rows stand until the group is folded, which a recall may put off.
+            if let Some(working) = self.working.remove(&joined) {
+                self.working.entry(id).or_default().absorb(working);
+            }
+        }
         self.dirty.push(id);
         if self.dirty.len() > 4 * self.dirty_when_tidy + 4096 {
             self.tidy_dirty();
@@ -238,6 +260,9 @@ impl Cluster {
 
     /// The groups that new facts, the passing of time, or a change to the nodes bear on. None while an archive is needed.
     pub(super) fn take_dirty(&mut self, at: Option<i64>) -> Vec<GroupId> {
+        if self.is_lent() {
+            return Vec::new();
+        }
         let watermark = match (self.sources.watermark(), at) {
             (Some(heard), Some(at)) if heard.is_live => heard.time.min(at),
             (_, Some(at)) => at,

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use foldhash::{HashMap, HashSet};
 use mountwatch_proto::Record;
 use prost::Message;
@@ -16,6 +16,7 @@ use super::fold_state::FoldState;
 use super::groups::Groups;
 use super::intake::Intake;
 use super::parts::GroupId;
+use super::progress::Progress;
 use crate::arrival::{Arrival, CLOCK_SKEW};
 use crate::hash::hash_of;
 use crate::identity::names::{self, Mention};
@@ -43,7 +44,8 @@ impl Cluster {
     /// Cuts once in each hour, at a minute of its own so that clusters take turns. Returns the new archives.
     fn cut_if_due(&mut self) -> Result<Vec<(ArchiveKey, Vec<u8>)>> {
         let (time, offset) = (self.watermark - CUT_BEHIND, hash_of(&self.name) as i64 % HOUR);
-        if self.cut_at.is_some_and(|last| (last + offset).div_euclid(HOUR) == (time + offset).div_euclid(HOUR)) {
+        let is_of_this_hour = |last: i64| (last + offset).div_euclid(HOUR) == (time + offset).div_euclid(HOUR);
+        if self.is_lent() || self.cut_at.is_some_and(is_of_this_hour) {
             return Ok(Vec::new());
         }
         self.cut_at = Some(time);
@@ -126,6 +128,9 @@ impl Cluster {
     /// Takes the content of the archive that it needs.
     fn recall(&mut self, archive: &[u8]) -> Result<()> {
         self.journal.abandon();
+        if let Progress::Folded { recalls, .. } = &mut self.progress {
+            *recalls += 1;
+        }
         for piece in self.archives.recall(archive, &mut self.namesakes)? {
             if !self.groups.knows(piece.anchor) {
                 // What that cut left of the group may be in a later archive by now.
@@ -141,6 +146,7 @@ impl Cluster {
     /// Lets go of what arrived before that day. Returns the records that are to take the place of its open episodes'
     /// old messages, or `None` if nothing has arrived since.
     fn forget(&mut self, before_day: i64) -> Result<Option<Vec<Record>>> {
+        ensure!(!self.is_lent(), "a cluster that is lent cannot forget");
         self.journal.abandon();
         let kept = self.days.split_off(&before_day);
         if let Some((_, time)) = std::mem::replace(&mut self.days, kept).pop_last() {
@@ -170,10 +176,10 @@ impl Cluster {
 }
 
 impl FoldState {
-    /// A cluster whose rows cannot be brought up to date until it is given this archive.
-    pub fn needed_archive(&self) -> Option<(usize, ArchiveKey)> {
+    /// The clusters whose rows cannot be brought up to date yet, each with the archive that it must be given next.
+    pub fn needed_archives(&self) -> Vec<(usize, ArchiveKey)> {
         let by_cluster = self.shards.map(|cluster| cluster.archives.needed());
-        by_cluster.into_iter().enumerate().find_map(|(index, key)| Some((index, key?)))
+        by_cluster.into_iter().enumerate().filter_map(|(index, key)| Some((index, key?))).collect()
     }
 
     pub fn recall(&mut self, cluster: usize, archive: &[u8]) -> Result<()> {
@@ -185,7 +191,11 @@ impl FoldState {
 
     /// The archives that may yet be needed.
     pub fn archives(&self) -> Vec<ArchiveKey> {
-        self.shards.map(|cluster| Vec::from_iter(cluster.archives.keys())).concat()
+        let of_cluster = |cluster: &mut Cluster| match &cluster.progress {
+            Progress::Lent { archives, .. } => archives.clone(),
+            _ => cluster.archives.keys().collect(),
+        };
+        self.shards.map(of_cluster).concat()
     }
 
     /// Takes what is long over out of these clusters, if they are due, and passes each new archive through `convert`.
@@ -226,6 +236,6 @@ impl FoldState {
         let cut = |cluster: &mut Cluster| {
             (cluster.cut(cluster.watermark - behind).unwrap(), cluster.groups.parts.spill().unwrap()).0
         };
-        self.shards.all().into_iter().filter_map(cut).collect()
+        self.shards.all().into_iter().filter(|it| !it.is_lent()).filter_map(cut).collect()
     }
 }

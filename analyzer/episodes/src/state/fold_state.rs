@@ -9,6 +9,7 @@ use mountwatch_proto::{Gap, record::Body};
 use super::error::StateError;
 use super::intake::{Intake, Item, Reading};
 use super::parts::GroupId;
+use super::progress::Progress;
 use super::repeats::Repeats;
 use super::shards::Shards;
 use crate::arrival::Arrival;
@@ -120,13 +121,16 @@ impl FoldState {
         coverage
     }
 
-    /// Notes the day on which the records that have just been folded arrived. They expire with it.
+    /// Notes that all records so far have been folded, and the day on which the latest arrived. They expire with it.
     pub fn arrived_on(&mut self, day: i64) {
         // A record that comes again tomorrow is kept for a day longer.
         self.repeats = Repeats::default();
         for cluster in self.shards.all() {
             if std::mem::take(&mut cluster.is_heard) {
-                cluster.days.insert(day, cluster.watermark);
+                cluster.days.insert(day, cluster.sources.watermark().map_or(0, |it| it.time));
+            }
+            if !cluster.is_lent() {
+                cluster.progress = Progress::Folded { watermark: cluster.watermark, recalls: 0 };
             }
         }
     }

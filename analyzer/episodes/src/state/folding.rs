@@ -62,6 +62,16 @@ impl FoldState {
         Ok((!round.is_empty()).then_some(changes))
     }
 
+    /// All that [`Self::fold_some`] gives until it is done. No group is folded twice in it.
+    pub fn fold_all<T: Send>(&mut self, convert: impl Fn(Rows) -> T + Sync) -> Result<Changes<T>> {
+        let mut all = Changes { settled: Vec::new(), retracted: Vec::new() };
+        while let Some(changes) = self.fold_some(&convert)? {
+            all.settled.extend(changes.settled);
+            all.retracted.extend(changes.retracted);
+        }
+        Ok(all)
+    }
+
     /// Passes the rows that have not settled through `convert`, in parts.
     pub fn working_rows<T: Send>(&mut self, convert: impl Fn(&[&Rows]) -> T + Sync + Send) -> Vec<T> {
         let clusters = self.shards.all();

@@ -5,10 +5,10 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `finish`, `folding`, `diagnosing`, `risks`, `eviction`, `checkpoint` | One kind of work each, on all clusters |
+//! | `finish`, `folding`, `diagnosing`, `risks`, `eviction`, `lending`, `checkpoint` | One kind of work each, on all clusters |
 //! | `fold_state`, `shards` | Take records in, and hand each to its cluster |
 //! | `cluster` | Knows which of one cluster's groups must be folded again |
-//! | `intake`, `repeats`, `journal`, `archives`, `groups` | The parts of those |
+//! | `intake`, `repeats`, `progress`, `journal`, `archives`, `groups` | The parts of those |
 //! | `cut`, `parts` | Split a group in two; keep groups' bytes in memory or on disk |
 //! | `unpacking`, `compressed`, `packing`, `error` | A group as bytes |
 
@@ -26,8 +26,10 @@ mod folding;
 mod groups;
 mod intake;
 mod journal;
+mod lending;
 mod packing;
 mod parts;
+mod progress;
 mod repeats;
 mod risks;
 mod shards;
@@ -38,4 +40,5 @@ pub use self::checkpoint::{SavedBulk, SavedCluster};
 pub use self::error::StateError;
 pub use self::eviction::Forgotten;
 pub use self::fold_state::FoldState;
+pub use self::folding::Changes;
 pub use self::risks::ClusterObjects;

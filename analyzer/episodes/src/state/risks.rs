@@ -18,6 +18,8 @@ use crate::rows::RiskRow;
 use crate::tables::Tabular;
 use crate::time::MINUTE;
 
+const GROUPS_PER_TASK: usize = 256;
+
 /// All that exists in one cluster, apart from the fold's state.
 pub struct ClusterObjects {
     inventory: Inventory,
@@ -58,10 +60,13 @@ impl Cluster {
 
     fn storage_use(&self, at: Option<i64>) -> Result<StorageUse> {
         let now = at.or(self.sources.watermark().map(|it| it.time)).unwrap_or(0);
-        let mut usage = StorageUse { now, ..StorageUse::default() };
-        for id in self.groups.ids() {
-            self.add_group(id, &mut usage)?;
-        }
+        let of_groups = |ids: &[GroupId]| {
+            let mut usage = StorageUse::default();
+            ids.iter().try_for_each(|&id| self.add_group(id, &mut usage)).map(|()| usage)
+        };
+        let parts: Vec<_> =
+            Vec::from_iter(self.groups.ids()).par_chunks(GROUPS_PER_TASK).map(of_groups).collect::<Result<_>>()?;
+        let mut usage = parts.into_iter().fold(StorageUse { now, ..StorageUse::default() }, StorageUse::joined);
         for node in self.topology.node_rows(&self.name).into_iter().filter(|row| row.valid_to.is_none()) {
             for (known, value) in
                 [(&mut usage.pools, &node.traits.node_pool), (&mut usage.sizes, &node.traits.instance_type)]
@@ -92,9 +97,7 @@ impl Cluster {
             if pod.is_deleted {
                 let gone = pod.removed.or(pod.gone).map_or(pod.start, |when| when.latest());
                 for entry in claims() {
-                    let last =
-                        usage.last_used.entry((pod.namespace.to_owned(), entry.claim.to_owned())).or_insert(gone);
-                    *last = gone.max(*last);
+                    usage.note_use((pod.namespace.to_owned(), entry.claim.to_owned()), gone);
                 }
             } else if claims().next().is_some() || pod.volumes().iter().any(|entry| !entry.handle.is_empty()) {
                 usage.pods.extend(records.known(meta));
@@ -127,7 +130,7 @@ impl FoldState {
     /// By cluster, its rows of `risks`, where they may have changed. The longest-waiting go first, until about
     /// `most_groups` have been read.
     pub fn take_risks(&mut self, most_groups: usize) -> Result<Vec<(String, RecordBatch)>> {
-        let mut due: Vec<_> = self.shards.all().into_iter().filter(|it| it.are_risks_due()).collect();
+        let mut due: Vec<_> = self.shards.all().into_iter().filter(|it| !it.is_lent() && it.are_risks_due()).collect();
         due.sort_by_key(|cluster| cluster.risks_judged_at);
         let mut groups = 0;
         due.retain(|cluster| {

@@ -3,12 +3,14 @@
 use mountwatch_simulator::{self as simulator, Effect, Fault, Fleet};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use prost::Message;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
 use super::properties::any_record;
 use super::tenant::*;
 use super::*;
+use crate::Arrival;
 
 const PERIOD: i64 = 3 * HOUR;
 
@@ -26,7 +28,7 @@ fn routine_moves() -> Vec<Record> {
 
 /// A record, how much later than its time it arrives, and what happens next.
 fn arrival(record: impl Strategy<Value = Record>) -> impl Strategy<Value = (Record, i64, u8)> {
-    (record, prop_oneof![6 => Just(0), 1 => 0..4 * PERIOD], 0..12u8)
+    (record, prop_oneof![6 => Just(0), 1 => 0..4 * PERIOD], 0..14u8)
 }
 
 fn arrivals() -> impl Strategy<Value = Vec<(Record, i64, u8)>> {
@@ -46,17 +48,20 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn cuts_late_records_and_crashes_change_no_row(arrivals in arrivals()) {
+    fn cuts_late_records_and_crashes_change_no_row(arrivals in arrivals(), lends: bool) {
         let mut evaluator = Evaluator::default();
+        evaluator.lends = lends;
         for (record, _, next) in &arrivals {
             evaluator.add(std::slice::from_ref(record));
             match next {
                 0..5 => evaluator.cut(HOUR),
                 5..9 => _ = evaluator.checkpoint(),
                 9..11 => evaluator.crash(),
+                11 => evaluator.end_loans(true),
                 _ => {}
             }
         }
+        evaluator.end_loans(false);
         let records: Vec<_> = arrivals.into_iter().map(|(record, ..)| record).collect();
         prop_assert_eq!(evaluator.rows(), rows_after(&[&records]));
     }
@@ -208,5 +213,49 @@ fn a_listing_ends_a_wait_that_has_long_gone_quiet() {
         evaluator.cut(HOUR);
     }
     assert_ne!(rows_after(&[&records]), rows_after(&[&records[..3]]));
+    assert_eq!(evaluator.rows(), rows_after(&[&records]));
+}
+
+#[test]
+fn a_long_recall_holds_only_its_own_cluster_and_leaves_its_rows_standing() {
+    let (mut evaluator, mut records) = evaluator_with_history();
+    let now = 4 * PERIOD;
+    let (open, next) = (Tenant("shop").stay(4, "node-a", now), Tenant("bank").stay(0, "node-b", now + HOUR));
+    let before = [open.scheduled(), heartbeat(now + MINUTE)];
+    evaluator.add(&before);
+    let (rows, watermarks) = (evaluator.rows(), evaluator.state.coverage().clusters);
+
+    evaluator.lends = true;
+    let late = [listing(2 * HOUR, "Pod", ""), heartbeat(now + HOUR)];
+    let meanwhile = [next.scheduled(), open.started(now + HOUR), heartbeat(now + 2 * HOUR)];
+    evaluator.add(&late);
+    evaluator.add(&meanwhile);
+    assert_eq!((evaluator.loans.len(), evaluator.recalls), (1, 0));
+    assert_eq!((evaluator.rows(), evaluator.state.coverage().clusters), (rows.clone(), watermarks));
+
+    let elsewhere = next.event(now + HOUR, "FailedMount", WAIT).encode_to_vec();
+    evaluator.state.add([("other", &elsewhere[..])], Arrival::at(START + now + HOUR)).unwrap();
+    evaluator.add(&[]);
+    let of_other: Vec<_> = evaluator.rows().into_iter().filter(|row| !rows.contains(row)).collect();
+    assert!(!of_other.is_empty() && evaluator.recalls == 0);
+
+    evaluator.end_loans(false);
+    records.extend(before.into_iter().chain(late).chain(meanwhile));
+    let own: Vec<_> = evaluator.rows().into_iter().filter(|row| !of_other.contains(row)).collect();
+    assert!(evaluator.recalls >= 3);
+    assert_eq!(own, rows_after(&[&records]));
+}
+
+#[test]
+fn a_description_is_not_of_a_pod_that_had_been_replaced() {
+    let [first, second, third] = [0, 1, 2].map(|nth| Tenant("shop").stay(nth, "node-a", nth as i64 * PERIOD));
+    let described = edit(third.scheduled(), |it| it.uid.clear());
+    let records = [first.started(MINUTE), second.started(PERIOD + MINUTE), heartbeat(2 * PERIOD - MINUTE), described];
+    let mut evaluator = Evaluator::default();
+    for record in &records {
+        evaluator.add(std::slice::from_ref(record));
+        evaluator.cut(HOUR);
+    }
+    assert!(evaluator.cuts > 0);
     assert_eq!(evaluator.rows(), rows_after(&[&records]));
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::*;
-use crate::{ArchiveKey, SavedBulk};
+use crate::{ArchiveKey, Changes, SavedBulk};
 
 type Table = HashMap<RowId, usize>;
 
@@ -20,14 +20,19 @@ pub(super) struct Evaluator {
     archives: HashMap<ArchiveKey, Vec<u8>>,
     /// Each cluster's state, the settled rows, and the records that have come since.
     checkpoint: (HashMap<String, StoredCluster>, Table, Vec<Record>),
+    /// That on which records arrive.
+    pub(super) day: i64,
+    /// Whether long recalls are put off until [`Self::end_loans`].
+    pub(super) lends: bool,
+    pub(super) loans: Vec<FoldState>,
     pub(super) cuts: usize,
     pub(super) recalls: usize,
 }
 
 impl Default for Evaluator {
     fn default() -> Self {
-        let (settled, archives, checkpoint) = Default::default();
-        Self { state: FoldState::new(RULES.clone(), None), settled, archives, checkpoint, cuts: 0, recalls: 0 }
+        let (state, (settled, archives, checkpoint, loans)) = (FoldState::new(RULES.clone(), None), Default::default());
+        Self { state, settled, archives, checkpoint, day: 0, lends: false, loans, cuts: 0, recalls: 0 }
     }
 }
 
@@ -35,24 +40,49 @@ impl Evaluator {
     pub(super) fn add(&mut self, records: &[Record]) {
         add(&self.state, records);
         self.checkpoint.2.extend_from_slice(records);
+        self.catch_up();
+    }
+
+    fn catch_up(&mut self) {
         loop {
-            while let Some(changes) = self.state.fold_some(|rows| rows).unwrap() {
-                for row in changes.retracted {
-                    assert!(self.settled.remove(&row).is_some(), "retracted a row that never settled");
-                }
-                changes
-                    .settled
-                    .iter()
-                    .flat_map(Rows::identities)
-                    .for_each(|row| *self.settled.entry(row).or_default() += 1);
+            if self.lends {
+                self.loans.extend(self.state.lend());
             }
-            if self.state.needed_archive().is_none() {
-                return;
-            }
-            while let Some((cluster, key)) = self.state.needed_archive() {
+            if let Some((cluster, key)) = self.state.needed_archives().pop() {
                 self.state.recall(cluster, &self.archives[&key]).unwrap();
                 self.recalls += 1;
+                continue;
             }
+            let changes = self.state.fold_all(|rows| rows).unwrap();
+            self.store(changes);
+            if self.state.needed_archives().is_empty() {
+                return self.state.arrived_on(self.day);
+            }
+        }
+    }
+
+    fn store(&mut self, changes: Changes<Rows>) {
+        for row in changes.retracted {
+            assert!(self.settled.remove(&row).is_some(), "retracted a row that never settled");
+        }
+        for row in changes.settled.iter().flat_map(Rows::identities) {
+            *self.settled.entry(row).or_default() += 1;
+        }
+    }
+
+    /// Does the other thread's work, unless it has failed to read the archives, and takes the clusters back.
+    pub(super) fn end_loans(&mut self, has_failed: bool) {
+        while let Some(loan) = self.loans.pop() {
+            let lender = std::mem::replace(&mut self.state, loan);
+            if !has_failed {
+                let lends = std::mem::take(&mut self.lends);
+                self.catch_up();
+                self.cut(HOUR);
+                self.lends = lends;
+            }
+            let loan = std::mem::replace(&mut self.state, lender);
+            self.state.take_back(loan).unwrap();
+            self.catch_up();
         }
     }
 
@@ -64,6 +94,7 @@ impl Evaluator {
 
     /// Returns how many bytes it wrote.
     pub(super) fn checkpoint(&mut self) -> usize {
+        self.end_loans(false);
         let (names, mut earlier) = (self.state.cluster_names(), std::mem::take(&mut self.checkpoint.0));
         let all = self.state.save(0..names.len(), |_| true, |bytes| Ok(zstd::encode_all(bytes, 1)?)).unwrap();
         let (mut clusters, mut written) = (HashMap::new(), 0);
@@ -89,6 +120,7 @@ impl Evaluator {
     }
 
     pub(super) fn crash(&mut self) {
+        self.loans.clear();
         (self.state, self.settled) = (FoldState::new(RULES.clone(), None), self.checkpoint.1.clone());
         for stored in self.checkpoint.0.values() {
             let content = |file: &Vec<u8>| zstd::decode_all(&file[..]).unwrap();

@@ -86,8 +86,8 @@ proptest! {
             let todays = retries.iter().filter(|it| (it.time_micros - START) / DAY == day).cloned();
             let mut records = [objects(day), todays.collect(), vec![heartbeat((day + 1) * DAY - 1)]].concat();
             records.extend(retries.iter().filter(|it| repeats_old_records && day == 4 && it.time_micros < START + DAY).cloned());
+            evaluator.day = day;
             evaluator.add(&records);
-            evaluator.state.arrived_on(day);
             unexpiring.add(&records);
             store.push(records);
 
@@ -107,8 +107,8 @@ proptest! {
 fn a_days_retries_are_carried_as_the_first_and_the_last() {
     let (mut evaluator, retries) = (Evaluator::default(), (1..700).map(|nth| retry(0, 2 * nth * MINUTE, 3, BACKEND)));
     for (day, records) in [(0, retries.collect()), (1, Vec::new())] {
+        evaluator.day = day;
         evaluator.add(&[objects(day), records, vec![heartbeat((day + 1) * DAY - 1)]].concat());
-        evaluator.state.arrived_on(day);
     }
     assert_eq!(evaluator.state.forget(1).unwrap().carried.len(), 2);
 }

@@ -21,7 +21,7 @@ impl Manifest {
         };
         if let Some(spec) = self.spec.as_mut().filter(|_| kind != Some(Kind::DaemonSet)) {
             if let Some(pod) = spec.template.take().and_then(|template| template.spec) {
-                declared.extend(instance(format!("{name}-"), Some(*pod)).into_object(Kind::Pod));
+                declared.extend(instance(format!("{name}-"), Some(pod)).into_object(Kind::Pod));
             }
             for claim in spec.volume_claim_templates.take().into_iter().flatten() {
                 let template = claim.metadata.and_then(|it| it.name).unwrap_or_default();

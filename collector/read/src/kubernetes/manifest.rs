@@ -39,8 +39,9 @@ optional_fields! {
         api_version: String,
         kind: String,
         metadata: Metadata,
-        spec: Spec,
-        status: Status,
+        // Boxed, since most objects are events, which have neither and are moved many times.
+        spec: Box<Spec>,
+        status: Box<Status>,
         r#type: String,
         // A watch stream wraps each object.
         object: Box<Manifest>,
@@ -232,7 +233,7 @@ impl Manifest {
         if let Some(name) = &self.kind {
             return Kind::of(self.api_version.as_deref(), name);
         }
-        let in_spec = |has: fn(&Spec) -> bool| self.spec.as_ref().is_some_and(has);
+        let in_spec = |has: fn(&Spec) -> bool| self.spec.as_deref().is_some_and(has);
         [
             (self.involved_object.is_some(), Kind::Event),
             (self.status.as_ref().is_some_and(|status| status.node_info.is_some()), Kind::Node),

@@ -47,7 +47,7 @@ impl Manifest {
 
     fn into_object(self, kind: Kind) -> Option<Object> {
         let Manifest { metadata, spec, status, provisioner, volume_binding_mode, allow_volume_expansion, .. } = self;
-        let (mut meta, spec, status) = (metadata?, spec.unwrap_or_default(), status.unwrap_or_default());
+        let (mut meta, spec, status) = (metadata?, *spec.unwrap_or_default(), *status.unwrap_or_default());
         let state = match kind {
             Kind::Node => State::Node(node::state(meta.labels.take().unwrap_or_default(), spec, status)),
             Kind::Pod => State::Pod(pod::state(&meta, spec, status)),

@@ -1,5 +1,6 @@
 //! Cuts JSON into single objects without holding the list around them.
 
+use super::lines::Stretch;
 use super::objects::{MAX_OBJECT_BYTES, Syntax, without_position};
 use super::{Found, Line, export};
 use crate::pattern::pattern;
@@ -102,6 +103,21 @@ impl JsonSplitter {
         true
     }
 
+    /// Takes the item that `text` begins with, if it is indented as kubectl does it. Such a line has its brackets at its
+    /// ends, so its strings need no reading.
+    pub(super) fn take_item(&mut self, text: &[u8], first_line: u64, found: &mut Found) -> Option<Stretch> {
+        if self.items_depth != Some(self.depth) {
+            return None;
+        }
+        let stretch = indented_object(text, &mut self.text);
+        if stretch.is_some() {
+            self.first_line = first_line;
+            found.queue_object(Syntax::Json, &self.text, first_line);
+        }
+        self.text.clear();
+        stretch
+    }
+
     /// The first from `at` on that is in no string.
     fn next_bracket(&mut self, bytes: &[u8], mut at: usize) -> Option<usize> {
         while at < bytes.len() {
@@ -138,6 +154,29 @@ impl JsonSplitter {
             found.problems.push((self.first_line, "broken JSON: the list does not end after this item".to_owned()));
         }
     }
+}
+
+/// Copies it to `object` without its indentation. `None` unless it ends in `text`, as deep as it began.
+fn indented_object(text: &[u8], object: &mut Vec<u8>) -> Option<Stretch> {
+    let first_indent = text.iter().position(|&byte| byte != b' ').filter(|&at| text[at] == b'{')?;
+    let (mut start, mut depth) = (0, 0);
+    for (end, lines) in memchr::memchr_iter(b'\n', text).zip(1..) {
+        let line = &text[std::mem::replace(&mut start, end + 1)..end];
+        let content = line.trim_ascii_start();
+        let (is_nested, content) = (line.len() - content.len() > first_indent, content.trim_ascii_end());
+        match (is_nested, depth, content) {
+            (false, 0, b"{") | (true, 1.., [b'"' | b'{' | b'[', ..]) => {}
+            (true, 2.., [b'}' | b']', ..]) => depth -= 1,
+            (false, 1, b"}" | b"},") => {
+                object.push(b'}');
+                return Some(Stretch { bytes: start, lines });
+            }
+            _ => return None,
+        }
+        depth += usize::from(matches!(content, [.., b'{' | b'[']));
+        object.extend_from_slice(content);
+    }
+    None
 }
 
 pub(super) fn parse(text: &str, first_line: u64, found: &mut Found) {

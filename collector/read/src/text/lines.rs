@@ -26,11 +26,20 @@ pub(super) struct Line<'a> {
     pub(super) following: &'a [u8],
 }
 
+/// Some whole lines.
+pub(super) struct Stretch {
+    pub(super) bytes: usize,
+    pub(super) lines: u64,
+}
+
 pub(super) trait TakeLines {
     /// Comes first, if the whole text is in one block.
     fn is_whole(&mut self, text: &[u8]);
 
     fn line(&mut self, line: &Line) -> io::Result<()>;
+
+    /// Offers the lines from the one with this number on. Unless some are taken at once, the first comes by itself.
+    fn stretch(&mut self, text: &[u8], number: u64) -> io::Result<Option<Stretch>>;
 
     /// Offers to skip log lines that are not about storage. If it is declined, they come one by one.
     fn skips_noise(&mut self, lines: u64) -> bool;
@@ -137,6 +146,12 @@ fn hand_on(block: &Block, noise: &[Noise], number: &mut u64, taker: &mut impl Ta
                 passed = 0;
                 noise.next();
             }
+        } else if starts
+            && noise.peek().is_none()
+            && let Some(taken) = taker.stretch(&block.bytes[at..block.length], *number)?
+        {
+            (at, *number) = (at + taken.bytes, *number + taken.lines);
+            continue;
         }
         let end = memchr(b'\n', &block.bytes[at..block.length]).map_or(block.length, |found| at + found);
         let next = block.length.min(end + 1);

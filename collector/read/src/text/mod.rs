@@ -24,7 +24,7 @@ pub use self::damage::clean;
 use self::describe::Descriptions;
 use self::event_table::EventTable;
 use self::json::JsonSplitter;
-use self::lines::{Line, MAX_LINE_BYTES, TakeLines};
+use self::lines::{Line, MAX_LINE_BYTES, Stretch, TakeLines};
 use self::object_table::ObjectTable;
 use self::objects::Unparsed;
 use self::yaml::YamlSplitter;
@@ -119,12 +119,13 @@ impl TakeLines for TextReader<'_> {
 
     fn line(&mut self, line: &Line) -> io::Result<()> {
         self.read_line(line);
-        let findings = self.found.drafts.len() + self.found.declared.len() + self.found.problems.len();
-        if findings < 256 && !self.found.unparsed.is_full() {
-            return Ok(());
-        }
-        self.found.parse_objects();
-        (self.deliver)(&mut self.found)
+        self.deliver_if_many()
+    }
+
+    fn stretch(&mut self, text: &[u8], number: u64) -> io::Result<Option<Stretch>> {
+        let Block::Json(splitter) = &mut self.block else { return Ok(None) };
+        let taken = splitter.take_item(text, number, &mut self.found);
+        self.deliver_if_many().map(|()| taken)
     }
 
     fn skips_noise(&mut self, lines: u64) -> bool {
@@ -138,6 +139,15 @@ impl TakeLines for TextReader<'_> {
 }
 
 impl TextReader<'_> {
+    fn deliver_if_many(&mut self) -> io::Result<()> {
+        let findings = self.found.drafts.len() + self.found.declared.len() + self.found.problems.len();
+        if findings < 256 && !self.found.unparsed.is_full() {
+            return Ok(());
+        }
+        self.found.parse_objects();
+        (self.deliver)(&mut self.found)
+    }
+
     fn read_line(&mut self, line: &Line) {
         if self.continue_document(line) {
             return;

@@ -8,6 +8,9 @@ use super::lines::first_line;
 use crate::filter::find_keyword;
 use crate::logs::has_header;
 
+/// A block that has no log line among so many is not worth skimming.
+const LINES_TRIED: usize = 64;
+
 /// Log lines with no keyword, each followed by another log line.
 pub(super) struct Noise {
     pub(super) bytes: Range<usize>,
@@ -17,6 +20,9 @@ pub(super) struct Noise {
 /// The noise in the first `length` bytes, which begin with a line.
 pub(super) fn skim(bytes: &[u8], length: usize) -> Vec<Noise> {
     let mut noise: Vec<Noise> = Vec::new();
+    if !bytes[..length].split(|&byte| byte == b'\n').take(LINES_TRIED).any(has_header) {
+        return noise;
+    }
     let (mut at, mut keyword) = (0, find_keyword(&bytes[..length]));
     // The line before, if it is noise provided that this one is a log line.
     let mut candidate: Option<Range<usize>> = None;

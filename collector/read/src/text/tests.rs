@@ -1,9 +1,11 @@
 //! Fuzzing of the text readers: no input may panic, and work may not grow faster than the input.
 
 use proptest::prelude::*;
+use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::clock::Basis;
 
 /// Pieces of every format, which random joining and cutting turns into near misses of them all.
 const PIECES: [&str; 44] = [
@@ -72,6 +74,55 @@ proptest! {
         let text: Vec<u8> = pieces.iter().flat_map(|&(piece, keep)| PIECES[piece].bytes().take(keep.max(1))).collect();
         let shipped: usize = read_all(&text).drafts.iter().map(|draft| prost::Message::encoded_len(&draft.record)).sum();
         prop_assert!(shipped <= 20 * text.len());
+    }
+
+    /// Only items that are indented with spaces are taken whole.
+    #[test]
+    fn a_damaged_list_gives_the_same_item_by_item_as_line_by_line(edits in prop::collection::vec((any::<Index>(), 0..4u8), 0..3)) {
+        let list = serde_json::json!({"kind": "List", "items": [claim("a"), claim("b"), claim("c")]});
+        let mut lines: Vec<_> = serde_json::to_string_pretty(&list).unwrap().lines().map(str::to_owned).collect();
+        for (index, edit) in edits {
+            let at = index.index(lines.len());
+            match edit {
+                0 => drop(lines.remove(at)),
+                1 => lines.insert(at, lines[at].clone()),
+                2 => lines[at] = lines[at].trim_start().to_owned(),
+                _ => lines.insert(at, "        E0301 09:00:00.000001 1 a.go:1] mount failed".to_owned()),
+            }
+        }
+        let with_tabs = |line: &String| "\t".repeat(line.len() - line.trim_start().len()) + line.trim_start();
+        let outcome = |lines: Vec<String>| {
+            let found = read_all((lines.join("\n") + "\n").as_bytes());
+            // A message's further lines keep their indentation.
+            let objects = found.drafts.iter().map(|it| (it.basis == Basis::Exact).then(|| it.record.clone()));
+            (Vec::from_iter(objects), found.problems)
+        };
+        prop_assert_eq!(outcome(lines.iter().map(with_tabs).collect()), outcome(lines));
+    }
+}
+
+fn claim(name: &str) -> serde_json::Value {
+    let metadata = serde_json::json!({"name": name, "uid": name, "creationTimestamp": "2026-03-01T09:00:00Z", "labels": {"{": "["}});
+    let spec = serde_json::json!({"accessModes": ["ReadWriteOnce"], "resources": {}, "storageClassName": "fast"});
+    serde_json::json!({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
+}
+
+#[test]
+fn yaml_may_merge_an_anchor() {
+    let text = "kind: PersistentVolumeClaim\nusual: &usual {accessModes: [ReadWriteOnce], storageClassName: fast}\n\
+        metadata: {name: a, uid: a, creationTimestamp: 2026-03-01T09:00:00Z}\nspec:\n  <<: *usual\n";
+    assert_eq!(
+        read_all(text.as_bytes()).drafts[0].record,
+        read_all(claim("a").to_string().as_bytes()).drafts[0].record
+    );
+}
+
+#[test]
+fn yaml_that_nests_or_repeats_without_measure_is_refused() {
+    let level = |depth: usize| format!("  a{}: &a{0} [{}]\n", depth + 1, vec![format!("*a{depth}"); 9].join(", "));
+    let repeated = "spec:\n  a0: &a0 x\n".to_owned() + &(0..20).map(level).collect::<String>();
+    for body in [repeated, format!("spec: {}{}\n", "[".repeat(100_000), "]".repeat(100_000))] {
+        assert_eq!(read_all(format!("kind: Pod\n{body}").as_bytes()).problems.len(), 1);
     }
 }
 

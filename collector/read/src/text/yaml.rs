@@ -1,7 +1,7 @@
 //! Cuts YAML into single objects by indentation, without holding the list around them.
 
 use serde::Deserialize;
-use serde_json::Value;
+use yaml_serde::Value;
 
 use super::objects::{MAX_OBJECT_BYTES, Syntax, without_position};
 use super::{Found, Line, utf8};
@@ -91,10 +91,15 @@ impl YamlSplitter {
     }
 }
 
+/// The text is a document, or a list's item with its dash.
+fn manifest_in(text: &str) -> Result<Manifest, yaml_serde::Error> {
+    let mut value: Value = yaml_serde::from_str(text)?;
+    value.apply_merge()?;
+    Manifest::deserialize(if value.is_sequence() { &value[0] } else { &value })
+}
+
 pub(super) fn parse(text: &str, first_line: u64, found: &mut Found) {
-    let parsed = serde_saphyr::from_str::<Value>(text).map_err(without_position).and_then(|value| {
-        Manifest::deserialize(if value.is_array() { &value[0] } else { &value }).map_err(without_position)
-    });
+    let parsed = manifest_in(text).map_err(without_position);
     let first = |field: &regex::Regex| field.captures(text).map(|it| group(&it, 1).to_owned());
     let header = || {
         let kind = first(pattern!(r"(?m)^[- ]{0,2}kind: ([A-Za-z]+)"));

@@ -36,7 +36,7 @@ impl Replay {
         let encoded: Vec<_> = records.iter().map(|it| (cluster_name(it.cluster), it.record.encode_to_vec())).collect();
         self.state.add(encoded.iter().map(|(cluster, record)| (cluster.as_str(), &record[..])), Arrival::at(now))?;
         self.fold()?;
-        while let Some((cluster, key)) = self.state.needed_archive() {
+        while let Some((cluster, key)) = self.state.needed_archives().pop() {
             self.state.recall(cluster, &self.archives[&key])?;
             self.fold()?;
         }
@@ -51,13 +51,12 @@ impl Replay {
     }
 
     fn fold(&mut self) -> Result<()> {
-        while let Some(changes) = self.state.fold_some(|rows| Rows::batches(&[&rows]))? {
-            self.retract(&changes.retracted)?;
-            for (table, batch) in changes.settled.into_flattened() {
-                let batches = self.settled.entry(table).or_default();
-                let unfilled = batches.pop_if(|last| last.num_rows() < BATCH_ROWS);
-                batches.push(concat_batches(&table.schema(), unfilled.iter().chain([&batch]))?);
-            }
+        let changes = self.state.fold_all(|rows| Rows::batches(&[&rows]))?;
+        self.retract(&changes.retracted)?;
+        for (table, batch) in changes.settled.into_flattened() {
+            let batches = self.settled.entry(table).or_default();
+            let unfilled = batches.pop_if(|last| last.num_rows() < BATCH_ROWS);
+            batches.push(concat_batches(&table.schema(), unfilled.iter().chain([&batch]))?);
         }
         Ok(())
     }

@@ -1,0 +1,36 @@
+//! Long work on the fold's state that goes on beside the evaluations, so that detection never pauses for it.
+
+use tokio::runtime::Handle;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use mountwatch_store::Result;
+
+/// Dropping it stops the work.
+pub(super) struct Background<T>(oneshot::Receiver<Result<T>>);
+
+impl<T: Send + 'static> Background<T> {
+    pub(super) fn begin(work: impl AsyncFnOnce() -> Result<T> + Send + 'static) -> anyhow::Result<Self> {
+        // In the shared pool, an evaluation's tasks would queue behind these.
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads((crate::threads::cores() / 2).max(1))
+            .stack_size(mountwatch_query::STACK_BYTES)
+            .build()?;
+        let ((mut sender, receiver), runtime) = (oneshot::channel(), Handle::current());
+        threads.spawn(move || {
+            let outcome = runtime.block_on(async {
+                tokio::select! { outcome = work() => Some(outcome), () = sender.closed() => None }
+            });
+            if let Some(outcome) = outcome {
+                sender.send(outcome).ok();
+            }
+        });
+        Ok(Self(receiver))
+    }
+
+    pub(super) fn take_if_done(&mut self) -> Option<Result<T>> {
+        match self.0.try_recv() {
+            Err(TryRecvError::Empty) => None,
+            outcome => Some(outcome.unwrap_or_else(|error| Err(anyhow::Error::new(error).into()))),
+        }
+    }
+}
