@@ -65,6 +65,17 @@ pub struct SourceRow {
     pub nodes: u32,
 }
 
+impl SourceRow {
+    /// What a healthy collector has sent since this time is not in the rows yet.
+    pub(crate) fn hold_at(&mut self, time: i64) {
+        if self.due.is_some() && self.problem.is_empty() && self.last_seen > time {
+            (self.last_seen, self.due) = (time, Some(time));
+            "the collector works, but its records wait while the evaluator applies a late one to history"
+                .clone_into(&mut self.problem);
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GapRow {
     pub to: i64,

@@ -1,7 +1,7 @@
 //! Long work on the fold's state that goes on beside the evaluations, so that detection never pauses for it.
 
 use tokio::runtime::Handle;
-use tokio::sync::oneshot::{self, error::TryRecvError};
+use tokio::sync::oneshot;
 
 use mountwatch_store::Result;
 
@@ -27,10 +27,12 @@ impl<T: Send + 'static> Background<T> {
         Ok(Self(receiver))
     }
 
-    pub(super) fn take_if_done(&mut self) -> Option<Result<T>> {
-        match self.0.try_recv() {
-            Err(TryRecvError::Empty) => None,
-            outcome => Some(outcome.unwrap_or_else(|error| Err(anyhow::Error::new(error).into()))),
-        }
+    pub(super) fn is_done(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Waits for it.
+    pub(super) async fn outcome(self) -> Result<T> {
+        self.0.await.map_err(anyhow::Error::new)?
     }
 }

@@ -20,12 +20,15 @@ use mountwatch_store::{
 /// A server judges its clusters' standing risks in turns, since that reads all their objects and pages nobody.
 const RISK_GROUPS_PER_ROUND: usize = 4000;
 
+/// About a million records. More are not read while a cluster is lent, since that holds its new facts in memory.
+const BACKLOG_BYTES: i64 = 32 * 1024 * 1024;
+
 /// How far a round has come. Between two uploads each group is folded only once, so facts are added only before that.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Stage {
     /// Takes one day's records at a time, so that a long history is never in the state whole.
     Reading,
-    /// Uploads the rows of the recalls that have ended in the background.
+    /// Uploads the rows of a recall that has ended in the background.
     Rejoining,
     Recalling,
     Folding,
@@ -147,9 +150,12 @@ impl Evaluator {
     pub(super) async fn step(&mut self) -> Result<()> {
         self.stage = match self.stage {
             Stage::Reading => {
-                self.read_records().await?;
-                let has_ended = self.or_break(|it| it.recalls.end_those_done(&mut it.fold_state, &mut it.archives))?;
-                if has_ended { Stage::Rejoining } else { Stage::Recalling }
+                self.find_records().await?;
+                if self.end_a_recall().await? {
+                    Stage::Rejoining
+                } else {
+                    self.read_records().await.map(|()| Stage::Recalling)?
+                }
             }
             Stage::Rejoining => {
                 self.derived.upload(false).await?;
@@ -206,14 +212,18 @@ impl Evaluator {
         if self.stage == Stage::Committing { self.derived.refresh().await } else { Ok(()) }
     }
 
-    #[tracing::instrument(level = "debug", skip_all)]
-    async fn read_records(&mut self) -> Result<()> {
+    async fn find_records(&mut self) -> Result<()> {
         if self.unread.is_empty() {
             self.unread = self.records.files_since(self.read_version).await?;
             if self.read_version.replace(self.records.version()).is_some() {
                 self.unread.days().for_each(|day| self.state.ages.note_arrival(day));
             }
         }
+        Ok(())
+    }
+
+    #[tracing::instrument(level = "debug", skip_all)]
+    async fn read_records(&mut self) -> Result<()> {
         self.records.admit_due(&self.fold_state).await?;
         if let Some((day, count)) = self.records.read_day(&mut self.unread, &self.fold_state).await? {
             self.derived.begin_day(day);
@@ -226,9 +236,16 @@ impl Evaluator {
         Ok(())
     }
 
+    /// Returns whether one has ended.
+    async fn end_a_recall(&mut self) -> Result<bool> {
+        let waits = !self.upkeep.can_wait() || self.unread.bytes() > BACKLOG_BYTES;
+        let ended = self.recalls.end_one(waits, &mut self.fold_state, &mut self.archives).await;
+        self.or_break(|_| ended)
+    }
+
     fn take_recalled_rows(&mut self) -> Result<Stage> {
         self.has_working_changed = true;
-        let Some(pass) = self.recalls.passes.pop_front() else { return Ok(Stage::Recalling) };
+        let Some(pass) = self.recalls.passes.pop_front() else { return Ok(Stage::Reading) };
         self.derived.change_settled(pass.settled.into_flattened(), pass.retracted).map(|()| Stage::Rejoining)
     }
 
@@ -238,7 +255,7 @@ impl Evaluator {
         }
         self.archives.upload().await?;
         if self.upkeep.can_wait() && !self.is_purging() {
-            self.or_break(|it| it.recalls.begin(&it.store, &mut it.fold_state))?;
+            self.or_break(|it| it.recalls.begin(&it.store, &mut it.fold_state, it.derived.day()))?;
         }
         for (cluster, archive) in self.archives.read_needed(&self.fold_state).await? {
             tracing::debug!(cluster, "recalling an archive");

@@ -174,9 +174,8 @@ impl Loop {
         evaluator.save(lease).await?;
         self.publish(snapshot.clone(), evaluator.state.clone(), surveyor.latest.as_ref(), Some(began)).await?;
         surveyor.begin_if_due(self.session(&Arc::new(snapshot), DAY)?.judged()?);
-        if let Some(renewed) = renewal.as_mut().and_then(Background::take_if_done) {
-            *renewal = None;
-            let earlier = std::mem::replace(evaluator, renewed?);
+        if let Some(done) = renewal.take_if(|it| it.is_done()) {
+            let earlier = std::mem::replace(evaluator, done.outcome().await?);
             evaluator.succeed(earlier);
             return Ok(());
         }
@@ -277,8 +276,8 @@ impl Loop {
         let Detection { mut findings, held } = Detection::of(built_in, users_detectors.outcomes().await, library);
         let state = &mut evaluator.state;
         let (damage, clocks) = (state.repairs.of_damage(), state.clock_faults.of_clocks());
-        let (dormant, recalling) = (imports::notice(&snapshot.dormant), evaluator.recalls.blind_spot());
-        findings.extend([damage, clocks, dormant, recalling, self.fleet_finding()].into_iter().flatten());
+        findings
+            .extend([damage, clocks, imports::notice(&snapshot.dormant), self.fleet_finding()].into_iter().flatten());
         let (mut tracker, mut resolved) =
             state.tracker.advanced(session.detected(findings).await?, &held, time::now(), rules);
         let earlier = state.tracker.assessment();

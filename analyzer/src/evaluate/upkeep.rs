@@ -52,6 +52,7 @@ impl Upkeep {
     /// Whether the next checkpoint may be put off, as a recall in the background does.
     pub(super) fn can_wait(&self) -> bool {
         self.checkpointed_at.is_some_and(|last| last.elapsed() < 2 * INTERVAL)
+            && self.records_since < 8 * CHECKPOINT_RECORDS
     }
 }
 

@@ -36,6 +36,10 @@ impl Unread {
         self.0.is_empty()
     }
 
+    pub fn bytes(&self) -> i64 {
+        self.0.values().flatten().map(|file| file.size).sum()
+    }
+
     pub fn days(&self) -> impl Iterator<Item = i64> {
         self.0.keys().copied()
     }

@@ -96,7 +96,7 @@ impl NodeLife {
 }
 
 impl Topology {
-    fn touch(&mut self, time: i64) {
+    pub(crate) fn touch(&mut self, time: i64) {
         self.changed_since = Some(self.changed_since.map_or(time, |since| since.min(time)));
     }
 

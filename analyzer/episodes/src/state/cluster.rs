@@ -31,6 +31,9 @@ use crate::time::{HOUR, MINUTE};
 /// A row settles once it has been over for this long.
 const SETTLE_AFTER: i64 = 10 * MINUTE;
 
+/// A cluster that is lent counts as unseen once its rows are this far behind what has been heard.
+const BLIND_AFTER: i64 = 5 * MINUTE;
+
 /// Rows that may still change.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Working {
@@ -227,6 +230,12 @@ impl Cluster {
         }
     }
 
+    pub(super) fn note_arrival(&mut self, day: i64) {
+        if std::mem::take(&mut self.is_heard) {
+            self.days.insert(day, self.sources.watermark().map_or(0, |it| it.time));
+        }
+    }
+
     /// Keeps its time from staying where a clock that was far ahead has put it. Returns that time.
     pub(super) fn keep_to(&mut self, present: i64) -> Option<i64> {
         let limit = present + HOUR;
@@ -361,8 +370,12 @@ impl Cluster {
     }
 
     pub(super) fn describe(&self, now: i64, coverage: &mut Coverage) {
+        let (first_source, heard) = (coverage.sources.len(), self.sources.watermark());
         self.sources.describe(&self.name, &self.topology, now, coverage);
-        let watermark = self.sources.watermark().map(|it| Watermark { time: self.watermark, ..it });
+        if self.is_lent() && heard.is_some_and(|it| it.time > self.watermark + BLIND_AFTER) {
+            coverage.sources[first_source..].iter_mut().for_each(|source| source.hold_at(self.watermark));
+        }
+        let watermark = heard.map(|it| Watermark { time: self.watermark, ..it });
         coverage.clusters.extend(watermark.map(|watermark| (self.name.clone(), watermark)));
     }
 }

@@ -126,9 +126,7 @@ impl FoldState {
         // A record that comes again tomorrow is kept for a day longer.
         self.repeats = Repeats::default();
         for cluster in self.shards.all() {
-            if std::mem::take(&mut cluster.is_heard) {
-                cluster.days.insert(day, cluster.sources.watermark().map_or(0, |it| it.time));
-            }
+            cluster.note_arrival(day);
             if !cluster.is_lent() {
                 cluster.progress = Progress::Folded { watermark: cluster.watermark, recalls: 0 };
             }

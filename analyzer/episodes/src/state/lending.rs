@@ -15,13 +15,14 @@ const MOST_PROMPT_RECALLS: usize = 4;
 
 impl Cluster {
     /// Returns a cluster that has all that folding and cutting read, if its recall is a long one.
-    fn lend(&mut self) -> Option<Self> {
+    fn lend(&mut self, day: i64) -> Option<Self> {
         let Progress::Folded { watermark, recalls } = self.progress else { return None };
         if !self.archives.needs_a_whole_one() && (recalls < MOST_PROMPT_RECALLS || self.archives.needed().is_none()) {
             return None;
         }
         self.progress = Progress::Lent { archives: self.archives.keys().collect(), held: Vec::new() };
         self.journal.abandon();
+        self.note_arrival(day);
         let borrowed = Self {
             name: self.name.clone(),
             groups: take(&mut self.groups),
@@ -44,7 +45,11 @@ impl Cluster {
 
     fn take_back(&mut self, borrowed: Self) -> Result<()> {
         let Progress::Lent { held, .. } = take(&mut self.progress) else { bail!("the cluster was not lent") };
-        let Self { groups, namesakes, archives, dependents, dirty, working, watermark, cut_at, .. } = borrowed;
+        let Self { groups, namesakes, archives, dependents, dirty, working, topology, watermark, cut_at, .. } =
+            borrowed;
+        if let Some(time) = topology.changed_since {
+            self.topology.touch(time);
+        }
         if dirty.is_empty() && archives.needed().is_none() {
             self.progress = Progress::Folded { watermark, recalls: 0 };
         }
@@ -63,10 +68,11 @@ impl Cluster {
 
 impl FoldState {
     /// A state of the clusters that have a long recall ahead, if there are any. Recall, fold and cut it like any other,
-    /// and then have it [taken back](Self::take_back). Until then this one can neither be saved nor forget.
-    pub fn lend(&mut self) -> Option<Self> {
+    /// and then have it [taken back](Self::take_back). Until then this one can neither be saved nor forget. `day` is that
+    /// on which the latest records arrived.
+    pub fn lend(&mut self, day: i64) -> Option<Self> {
         let loan = Self::new(self.reading.rules.clone(), self.reading.at);
-        for borrowed in self.shards.all().into_iter().filter_map(Cluster::lend) {
+        for borrowed in self.shards.all().into_iter().filter_map(|cluster| cluster.lend(day)) {
             loan.shards.insert(borrowed);
         }
         (loan.cluster_count() > 0).then_some(loan)

@@ -232,6 +232,8 @@ fn a_long_recall_holds_only_its_own_cluster_and_leaves_its_rows_standing() {
     evaluator.add(&meanwhile);
     assert_eq!((evaluator.loans.len(), evaluator.recalls), (1, 0));
     assert_eq!((evaluator.rows(), evaluator.state.coverage().clusters), (rows.clone(), watermarks));
+    let is_unseen = |evaluator: &Evaluator| evaluator.state.coverage().sources.iter().any(|it| !it.problem.is_empty());
+    assert!(is_unseen(&evaluator));
 
     let elsewhere = next.event(now + HOUR, "FailedMount", WAIT).encode_to_vec();
     evaluator.state.add([("other", &elsewhere[..])], Arrival::at(START + now + HOUR)).unwrap();
@@ -242,7 +244,7 @@ fn a_long_recall_holds_only_its_own_cluster_and_leaves_its_rows_standing() {
     evaluator.end_loans(false);
     records.extend(before.into_iter().chain(late).chain(meanwhile));
     let own: Vec<_> = evaluator.rows().into_iter().filter(|row| !of_other.contains(row)).collect();
-    assert!(evaluator.recalls >= 3);
+    assert!(evaluator.recalls >= 3 && !is_unseen(&evaluator));
     assert_eq!(own, rows_after(&[&records]));
 }
 
@@ -258,4 +260,28 @@ fn a_description_is_not_of_a_pod_that_had_been_replaced() {
     }
     assert!(evaluator.cuts > 0);
     assert_eq!(evaluator.rows(), rows_after(&[&records]));
+}
+
+#[test]
+fn a_recall_that_fails_keeps_a_late_change_to_a_node() {
+    let (mut evaluator, records) = evaluator_with_history();
+    let attachment =
+        edit(Tenant("lab").stay(2, "node-c", 2 * PERIOD).attached(2 * PERIOD), |it| it.name = "new".into());
+    let late = [attachment, edit(node(0, "v1"), |it| it.name = "node-a".into())];
+    evaluator.lends = true;
+    evaluator.add(&late);
+    assert_eq!(evaluator.loans.len(), 1);
+    evaluator.end_loans(true);
+    assert_ne!(rows_after(&[&records, &late]), rows_after(&[&records, &late[..1]]));
+    assert_eq!(evaluator.rows(), rows_after(&[&records, &late]));
+}
+
+#[test]
+fn what_a_recall_archives_expires_with_the_day_on_which_it_arrived() {
+    let (mut evaluator, _) = evaluator_with_history();
+    (evaluator.lends, evaluator.day) = (true, 7);
+    evaluator.add(&[listing(2 * HOUR, "Pod", ""), heartbeat(7 * 24 * HOUR)]);
+    assert_eq!(evaluator.loans.len(), 1);
+    evaluator.end_loans(false);
+    assert_eq!(evaluator.state.archives().last().map(|key| key.day), Some(7));
 }

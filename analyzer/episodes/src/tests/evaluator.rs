@@ -44,9 +44,14 @@ impl Evaluator {
     }
 
     fn catch_up(&mut self) {
+        self.fold();
+        self.state.arrived_on(self.day);
+    }
+
+    fn fold(&mut self) {
         loop {
             if self.lends {
-                self.loans.extend(self.state.lend());
+                self.loans.extend(self.state.lend(self.day));
             }
             if let Some((cluster, key)) = self.state.needed_archives().pop() {
                 self.state.recall(cluster, &self.archives[&key]).unwrap();
@@ -56,7 +61,7 @@ impl Evaluator {
             let changes = self.state.fold_all(|rows| rows).unwrap();
             self.store(changes);
             if self.state.needed_archives().is_empty() {
-                return self.state.arrived_on(self.day);
+                return;
             }
         }
     }
@@ -76,7 +81,7 @@ impl Evaluator {
             let lender = std::mem::replace(&mut self.state, loan);
             if !has_failed {
                 let lends = std::mem::take(&mut self.lends);
-                self.catch_up();
+                self.fold();
                 self.cut(HOUR);
                 self.lends = lends;
             }

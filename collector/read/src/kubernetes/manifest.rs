@@ -24,6 +24,15 @@ fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Timestamp>,
         .transpose()
 }
 
+/// kubectl reads YAML 1.1, in which `yes` and `on` are true too.
+fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<bool>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(word) if ["y", "yes", "on"].contains(&&*word.to_lowercase()) => Ok(Some(true)),
+        Value::String(word) if ["n", "no", "off"].contains(&&*word.to_lowercase()) => Ok(Some(false)),
+        other => Option::deserialize(other).map_err(D::Error::custom),
+    }
+}
+
 /// Declares structs whose every field may be absent or null.
 macro_rules! optional_fields {
     ($($name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
@@ -58,7 +67,7 @@ optional_fields! {
         series: Series,
         provisioner: String,
         volume_binding_mode: String,
-        allow_volume_expansion: bool,
+        #[serde(default, deserialize_with = "flag")] allow_volume_expansion: bool,
     }
     Metadata {
         name: String,
@@ -139,7 +148,7 @@ optional_fields! {
     Spec {
         node_name: String,
         taints: Vec<Taint>,
-        unschedulable: bool,
+        #[serde(default, deserialize_with = "flag")] unschedulable: bool,
         node_selector: BTreeMap<String, String>,
         affinity: Affinity,
         tolerations: Vec<Taint>,
@@ -150,7 +159,7 @@ optional_fields! {
         persistent_volume_reclaim_policy: String,
         selector: SelectorTerm,
         data_source: ObjectReference,
-        attach_required: bool,
+        #[serde(default, deserialize_with = "flag")] attach_required: bool,
         fs_group_policy: String,
         hard: BTreeMap<String, Value>,
         replicas: u32,

@@ -108,13 +108,16 @@ fn claim(name: &str) -> serde_json::Value {
 }
 
 #[test]
-fn yaml_may_merge_an_anchor() {
-    let text = "kind: PersistentVolumeClaim\nusual: &usual {accessModes: [ReadWriteOnce], storageClassName: fast}\n\
-        metadata: {name: a, uid: a, creationTimestamp: 2026-03-01T09:00:00Z}\nspec:\n  <<: *usual\n";
-    assert_eq!(
-        read_all(text.as_bytes()).drafts[0].record,
-        read_all(claim("a").to_string().as_bytes()).drafts[0].record
-    );
+fn yaml_as_people_write_it_gives_the_same_as_json() {
+    let record = |text: &str| read_all(text.as_bytes()).drafts.remove(0).record;
+    let metadata = "metadata: {name: a, uid: a, creationTimestamp: 2026-03-01T09:00:00Z}\n\t\n  \t# a note\n";
+    let anchors = "any: &any {accessModes: [ReadWriteOnce]}\nfast: &fast {<<: *any, storageClassName: fast}\n";
+    let merged = format!("kind: PersistentVolumeClaim\n{anchors}{metadata}spec:\n  <<: *fast\n");
+    assert_eq!(record(&merged), record(&claim("a").to_string()));
+
+    let class = |word: &str| record(&format!("kind: StorageClass\n{metadata}allowVolumeExpansion: {word}\n"));
+    assert_eq!([class("yes"), class("Off")], [class("true"), class("false")]);
+    assert_ne!(class("true"), class("false"));
 }
 
 #[test]

@@ -1,12 +1,19 @@
 //! Cuts YAML into single objects by indentation, without holding the list around them.
 
 use serde::Deserialize;
+use serde::de::Error;
 use yaml_serde::Value;
 
 use super::objects::{MAX_OBJECT_BYTES, Syntax, without_position};
 use super::{Found, Line, utf8};
 use crate::kubernetes::{Header, Manifest};
 use crate::pattern::{group, pattern};
+
+/// The parser's time for each word grows with the brackets around it, and it refuses too many only at the end.
+const MOST_OPEN_BRACKETS: usize = 1000;
+
+/// How many times over a merged mapping may itself merge another.
+const DEEPEST_MERGE: usize = 8;
 
 /// The indentation of the document that begins with this line.
 pub(super) fn starts_document(line: &str, following: &[u8]) -> Option<usize> {
@@ -47,12 +54,12 @@ impl YamlSplitter {
         let text = utf8(line.bytes);
         let content = text.trim();
         let indent = text.len() - text.trim_start().len();
-        let is_item = content.starts_with("- ");
+        let (is_item, says_nothing) = (content.starts_with("- "), content.is_empty() || content.starts_with('#'));
         if self.first_line == 0 {
             self.first_line = line.number;
             (self.in_list, self.was_list) = (is_item, is_item);
         }
-        if !line.starts || content.is_empty() || content.starts_with('#') {
+        if !line.starts || says_nothing {
             // Part of a long or block value, or a comment.
         } else if self.in_list && is_item && indent == *self.item_indent.get_or_insert(indent) {
             self.emit(found);
@@ -73,7 +80,10 @@ impl YamlSplitter {
             }
         }
         if (self.in_list || !self.was_list) && self.text.len() <= MAX_OBJECT_BYTES {
-            self.text.extend_from_slice(line.bytes.strip_suffix(b"\r").unwrap_or(line.bytes));
+            // No tab may indent a line, even one that says nothing.
+            if !(line.starts && says_nothing && text[..indent].contains('\t')) {
+                self.text.extend_from_slice(line.bytes.strip_suffix(b"\r").unwrap_or(line.bytes));
+            }
             self.text.extend(line.ends.then_some(b'\n'));
         }
         true
@@ -91,10 +101,27 @@ impl YamlSplitter {
     }
 }
 
+fn most_open_brackets(text: &str) -> usize {
+    let (mut open, mut most) = (0usize, 0);
+    for byte in text.bytes() {
+        match byte {
+            b'[' | b'{' => (open, most) = (open + 1, most.max(open + 1)),
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+    }
+    most
+}
+
 /// The text is a document, or a list's item with its dash.
 fn manifest_in(text: &str) -> Result<Manifest, yaml_serde::Error> {
+    if most_open_brackets(text) > MOST_OPEN_BRACKETS {
+        return Err(Error::custom(format!("more than {MOST_OPEN_BRACKETS} brackets are open at once")));
+    }
     let mut value: Value = yaml_serde::from_str(text)?;
-    value.apply_merge()?;
+    for _ in text.matches("<<").take(DEEPEST_MERGE) {
+        value.apply_merge()?;
+    }
     Manifest::deserialize(if value.is_sequence() { &value[0] } else { &value })
 }
 
