@@ -6,13 +6,17 @@ from pathlib import Path
 
 import fleet
 import logs
+import objects
 import questions
 
-PARTS = ["log", "retries", "paste", "ingest", "history", "questions"]
+PARTS = ["log", "objects", "retries", "paste", "ingest", "history", "questions"]
 
 parser = argparse.ArgumentParser(prog="tests/bench speed", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} [default: all]")
 parser.add_argument("--log", type=Path, action="append", help="a kubelet log to use in place of the generated ones")
+parser.add_argument(
+    "--objects", type=Path, action="append", default=[], help="a list of objects with a failing pod, for that part"
+)
 parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every input")
 parser.add_argument(
     "--linger", type=float, default=0.25, help="the seconds of a cluster's records in one Kafka message"
@@ -30,6 +34,8 @@ with tempfile.TemporaryDirectory() as scratch:
     if "log" in parts:
         kinds = [(500e6, False), (500e6, True), (5000e6, True)]
         logs.compare(options.log or (logs.generated(folder, int(size * options.scale), real) for size, real in kinds))
+    if "objects" in parts and options.objects:
+        objects.compare(options.objects)
     if "retries" in parts:
         logs.retries(folder, 2 * int(500_000 * options.scale))
     if "paste" in parts:

@@ -22,8 +22,8 @@ use mountwatch_episodes::time::{self, DAY};
 use mountwatch_episodes::{Arrival, FoldState};
 
 const TABLE: &str = "records";
-/// How much of an earlier release's files one compaction writes anew.
-const RENEWED_BYTES: i64 = 32 * 1024 * 1024;
+/// A compaction begins no further file beyond this, since the next evaluation waits for it.
+const COMPACTED_BYTES: i64 = 32 * 1024 * 1024;
 /// Only a few commits in a row add no records.
 const COMMITS_LOOKED_BACK: u64 = 8;
 
@@ -224,7 +224,7 @@ impl Records {
         Ok(())
     }
 
-    /// Merges small files, and writes some of an earlier release's anew. Returns whether more of those are left.
+    /// Merges small files, and writes some of an earlier release's anew. Returns whether more is left to do.
     /// Only files in the version last read are touched, so the caller misses none.
     pub async fn compact(&mut self, fold_state: &FoldState) -> Result<bool> {
         let (mut current, mut outdated) = (Vec::new(), Vec::new());
@@ -232,15 +232,14 @@ impl Records {
             if Bounds::of(&file)?.are_of_earlier_release() { outdated.push(file) } else { current.push(file) }
         }
         let mut sets = Delta::mergeable(&current, |file| Some((false, file.path.rsplit_once('/')?.0)));
-        let mut room = RENEWED_BYTES;
-        while room > 0
-            && let Some(file) = outdated.pop()
-        {
-            room -= file.size;
-            sets.push(vec![file]);
-        }
+        let bytes = |files: &Vec<Add>| files.iter().map(|file| file.size).sum::<i64>();
+        sets.sort_by_key(bytes);
+        // Those may hold credentials, so they go first.
+        let mut sets = outdated.into_iter().map(|file| vec![file]).chain(sets).peekable();
+        let mut room = COMPACTED_BYTES;
         let (mut added, mut removed) = (Vec::new(), Vec::new());
-        'sets: for files in sets {
+        'sets: while let Some(files) = sets.next_if(|_| room > 0) {
+            room -= bytes(&files);
             let mut merged = self.table.new_file()?;
             for file in &files {
                 let (mask, batches) = (mask_for(file)?, self.table.read(file, &[]).await);
@@ -258,7 +257,7 @@ impl Records {
             removed.extend(files);
         }
         self.table.commit(added, removed, Commit::Compaction).await?;
-        Ok(!outdated.is_empty())
+        Ok(sets.peek().is_some())
     }
 
     fn arrived_before(&self, day: i64) -> Result<Vec<Add>> {
@@ -367,6 +366,25 @@ mod tests {
             let statistics: Vec<_> = table.files().unwrap().into_iter().map(|file| file.stats.unwrap()).collect();
             assert_eq!(statistics, vec![files.0[0].1.statistics.clone(); 45]);
         }
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_backlog_of_small_files_is_compacted_a_part_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let (_, mut records, _) = with_commits(0, &folder).await;
+        let digits = |nth: u64| format!("{:016x}", xxhash_rust::xxh3::xxh3_64(&nth.to_le_bytes()));
+        let message = (0..140_000).map(digits).collect();
+        let mut rows = RecordRows::default();
+        rows.push("eu", &Record::new(1, Body::Log(LogLine { message, ..LogLine::default() })));
+        let files = rows.finish().unwrap();
+        for _ in 0..64 {
+            records.append(&files, DAY).await.unwrap();
+        }
+        let (fold_state, mut left) = (FoldState::new(Rules::load(&[]).unwrap().into(), None), Vec::new());
+        for _ in 0..2 {
+            left.push((records.compact(&fold_state).await.unwrap(), records.table.files().unwrap().len()));
+        }
+        assert_eq!(left, [(true, 33), (false, 2)]);
     }
 
     #[tokio::test(flavor = "multi_thread")]

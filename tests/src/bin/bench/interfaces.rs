@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use mountwatch_tests::product::{Run, mountwatch, sql, text_of};
-use mountwatch_tests::services::{eventually, free_ports, scratch};
+use mountwatch_tests::services::{eventually, free_ports, psql, scratch};
 use mountwatch_tests::sim::{Fleet, Scenario, cluster_name};
 use serde_json::{Value, json};
 
@@ -160,10 +160,15 @@ fn time_commands(times: &mut Times, questions: &[Question], files: &Path, store:
     assistant.stop();
 }
 
-fn time_server(times: &mut Times, questions: &[Question], store: &Path) {
-    let port = free_ports();
-    let server = Server::start(store, port, &[]);
+fn ready_server(store: &Path, port: u16, flags: &[&str]) -> Server {
+    let server = Server::start(store, port, flags);
     eventually("it has evaluated", || server.metric("evaluation_duration_seconds").ok_or(()));
+    server
+}
+
+fn time_server(times: &mut Times, questions: &[Question], store: &Path) {
+    let (port, postgres) = (free_ports(), format!("127.0.0.1:{}", free_ports()));
+    let server = ready_server(store, port, &["--postgres-listen", &postgres]);
     let time = |route: &str| {
         let body = if route.ends_with("/sql") { QUERY } else { "" };
         median_seconds(|| _ = request(port, route, body))
@@ -171,6 +176,8 @@ fn time_server(times: &mut Times, questions: &[Question], store: &Path) {
     for Question { name, route, .. } in questions {
         route.iter().for_each(|route| times.add(name, "Route", time(route)));
     }
+    let by_postgres = || _ = psql().args([&format!("postgres://{postgres}"), "-c", QUERY]).text();
+    times.add("That count, by `psql` as a whole process", "Route", median_seconds(by_postgres));
     let url = format!("--server=http://127.0.0.1:{port}");
     let incident = sql("SELECT id FROM incidents", &[&url])[0]["id"].as_str().expect("it has an id").to_owned();
     times.add("`incident`", "Store", median_seconds(|| run(mountwatch(["incident", &incident, "--store"]).arg(store))));
@@ -208,6 +215,13 @@ fn time_fleet(times: &mut Times, clusters: usize, nodes: usize, seed: u64) {
     times.add("`rebuild`, once", "Store", change(&["rebuild"]));
     times.add("`retire`, once", "Store", change(&["retire", &cluster_name(0)]));
     times.add("`purge` of that cluster, once", "Store", change(&["purge", &cluster_name(0), "--yes"]));
+
+    import(cluster_name(0));
+    let port = free_ports();
+    let _server = ready_server(&store, port, &[]);
+    let ask = |words: &[&str]| seconds_once(|| run(mountwatch(words).arg(format!("--server=http://127.0.0.1:{port}"))));
+    times.add("`retire`, once", "Route", ask(&["retire", &cluster_name(0)]));
+    times.add("`purge` of that cluster, once", "Route", ask(&["purge", &cluster_name(0), "--yes"]));
 }
 
 pub(crate) fn all(seed: u64) {
