@@ -35,7 +35,7 @@ with tempfile.TemporaryDirectory() as scratch:
         kinds = [(500e6, False), (500e6, True), (5000e6, True)]
         logs.compare(options.log or (logs.generated(folder, int(size * options.scale), real) for size, real in kinds))
     if "objects" in parts and options.objects:
-        objects.compare(options.objects)
+        objects.compare(options.objects, folder)
     if "retries" in parts:
         logs.retries(folder, 2 * int(500_000 * options.scale))
     if "paste" in parts:

@@ -122,8 +122,7 @@ impl Evaluator {
         self.archives.clean(&self.fold_state, now).await
     }
 
-    /// Writes all of an earlier release's records anew and merges all small files, which a server does a little at a time.
-    /// Call it before any is read.
+    /// Writes all of an earlier release's records anew, which a server does a little at a time. Call it before any is read.
     pub(crate) async fn renew_records(&mut self) -> Result<()> {
         while self.records.compact(&self.fold_state).await? {}
         Ok(())

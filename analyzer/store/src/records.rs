@@ -224,7 +224,7 @@ impl Records {
         Ok(())
     }
 
-    /// Merges small files, and writes some of an earlier release's anew. Returns whether more is left to do.
+    /// Writes some of an earlier release's files anew, and merges some small ones. Returns whether more of the first are left.
     /// Only files in the version last read are touched, so the caller misses none.
     pub async fn compact(&mut self, fold_state: &FoldState) -> Result<bool> {
         let (mut current, mut outdated) = (Vec::new(), Vec::new());
@@ -234,12 +234,20 @@ impl Records {
         let mut sets = Delta::mergeable(&current, |file| Some((false, file.path.rsplit_once('/')?.0)));
         let bytes = |files: &Vec<Add>| files.iter().map(|file| file.size).sum::<i64>();
         sets.sort_by_key(bytes);
-        // Those may hold credentials, so they go first.
-        let mut sets = outdated.into_iter().map(|file| vec![file]).chain(sets).peekable();
-        let mut room = COMPACTED_BYTES;
-        let (mut added, mut removed) = (Vec::new(), Vec::new());
-        'sets: while let Some(files) = sets.next_if(|_| room > 0) {
+        let (outdated_count, mut room) = (outdated.len(), COMPACTED_BYTES);
+        // Outdated ones may hold credentials, so they go first.
+        let all = outdated.into_iter().map(|file| vec![file]).chain(sets);
+        let mut sets = Vec::new();
+        for files in all {
+            if room <= 0 {
+                break;
+            }
             room -= bytes(&files);
+            sets.push(files);
+        }
+        let has_outdated_left = sets.len() < outdated_count;
+        let (mut added, mut removed) = (Vec::new(), Vec::new());
+        'sets: for files in sets {
             let mut merged = self.table.new_file()?;
             for file in &files {
                 let (mask, batches) = (mask_for(file)?, self.table.read(file, &[]).await);
@@ -257,7 +265,7 @@ impl Records {
             removed.extend(files);
         }
         self.table.commit(added, removed, Commit::Compaction).await?;
-        Ok(sets.peek().is_some())
+        Ok(has_outdated_left)
     }
 
     fn arrived_before(&self, day: i64) -> Result<Vec<Add>> {
@@ -382,9 +390,10 @@ mod tests {
         }
         let (fold_state, mut left) = (FoldState::new(Rules::load(&[]).unwrap().into(), None), Vec::new());
         for _ in 0..2 {
-            left.push((records.compact(&fold_state).await.unwrap(), records.table.files().unwrap().len()));
+            records.compact(&fold_state).await.unwrap();
+            left.push(records.table.files().unwrap().len());
         }
-        assert_eq!(left, [(true, 33), (false, 2)]);
+        assert_eq!(left, [33, 2]);
     }
 
     #[tokio::test(flavor = "multi_thread")]

@@ -1,7 +1,4 @@
--- The list is one JSON value, so it must fit in a buffer. Naming the columns spares a pass to detect them.
-SELECT DISTINCT item.metadata.name AS volume
-FROM (
-  SELECT unnest(items) AS item
-  FROM read_json('$path', maximum_object_size = 1000000000, columns = {items: 'STRUCT(kind VARCHAR, metadata STRUCT(name VARCHAR))[]'})
-)
-WHERE item.kind = 'PersistentVolume';
+-- Naming the columns spares a pass to detect them.
+SELECT DISTINCT metadata.name AS volume
+FROM read_json('$path', columns = {kind: 'VARCHAR', metadata: 'STRUCT(name VARCHAR)'})
+WHERE kind = 'PersistentVolume';
