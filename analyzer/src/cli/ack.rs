@@ -8,12 +8,8 @@ use super::why::question_in;
 use super::{Format, print};
 use mountwatch_query::{AckRequest, Acknowledgement};
 
-const OF_OTHER_SOURCES: [&str; 6] = ["paths", "live", "context", "kubeconfig", "year", "timezone"];
-
 #[derive(clap::Args)]
 #[group(skip)]
-// Only a store keeps acknowledgements.
-#[command(mut_args(|it| if OF_OTHER_SOURCES.contains(&it.get_id().as_str()) { it.hide(true) } else { it }))]
 pub(super) struct Args {
     /// A pod, claim, volume, workload or namespace, such as shop/web. Or a kind and then a name
     #[arg(value_name = "[KIND] NAME", required_unless_present = "list", num_args = 1..=2)]
