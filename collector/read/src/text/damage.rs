@@ -6,6 +6,8 @@ use super::quotes::message_opening;
 use crate::logs;
 use crate::pattern::pattern;
 
+pub(super) const NO_BREAK_SPACES: [char; 2] = ['\u{a0}', '\u{202f}'];
+
 /// Removes colour codes, Markdown's bold, borders, quote marks and carriage returns, and restores plain quotes and spaces.
 pub fn clean(line: &str) -> Cow<'_, str> {
     if is_plain(line) && !line.starts_with(['>', '|']) {
@@ -37,7 +39,7 @@ fn restore_characters(line: &str) -> Cow<'_, str> {
     let restored = plain.chars().filter_map(|character| match character {
         '“' | '”' | '„' => Some('"'),
         '‘' | '’' => Some('\''),
-        '\u{a0}' | '\u{202f}' => Some(' '),
+        space if NO_BREAK_SPACES.contains(&space) => Some(' '),
         '\r' | '\u{feff}' | '\u{200b}' => None,
         other => Some(other),
     });

@@ -2,6 +2,7 @@
 
 use rayon::prelude::*;
 
+use super::damage::NO_BREAK_SPACES;
 use super::{Found, json, utf8, yaml};
 use crate::clock::Draft;
 use crate::kubernetes::{Header, Manifest};
@@ -91,7 +92,11 @@ impl Found {
 fn parse(objects: &[ObjectText]) -> Found {
     let mut found = Found::default();
     for object in objects {
-        let text = utf8(&object.bytes);
+        let mut text = utf8(&object.bytes);
+        // A web page puts these in, and a message that had one would match no rule.
+        if !text.is_ascii() {
+            text = text.replace(NO_BREAK_SPACES, " ").into();
+        }
         match object.syntax {
             Syntax::Json => json::parse(&text, object.first_line, &mut found),
             Syntax::Yaml => yaml::parse(&text, object.first_line, &mut found),

@@ -115,15 +115,35 @@ fn yaml_as_people_write_it_gives_the_same_as_json() {
     let merged = format!("kind: PersistentVolumeClaim\n{anchors}{metadata}spec:\n  <<: *fast\n");
     assert_eq!(record(&merged), record(&claim("a").to_string()));
 
+    let item = format!("kind: PersistentVolumeClaim\n{metadata}").replace('\n', "\n    ");
+    let spec = "spec: {accessModes: [ReadWriteOnce], storageClassName: fast}";
+    for dash in ["  - ", "  -\n    "] {
+        let list = format!("apiVersion: v1\nitems:\n{dash}{item}{spec}\n{dash}{item}{spec}\n");
+        let records: Vec<_> = read_all(list.as_bytes()).drafts.into_iter().map(|it| it.record).collect();
+        assert_eq!(records, [record(&merged), record(&merged)], "{dash:?}");
+    }
+
     let class = |word: &str| record(&format!("kind: StorageClass\n{metadata}allowVolumeExpansion: {word}\n"));
     assert_eq!([class("yes"), class("Off")], [class("true"), class("false")]);
     assert_ne!(class("true"), class("false"));
 }
 
 #[test]
+fn a_no_break_space_in_an_objects_message_is_a_space() {
+    let record = |message: &str| {
+        let event = serde_json::json!({
+            "kind": "Event", "metadata": {"creationTimestamp": "2026-03-01T09:00:00Z"}, "reason": "FailedMount", "message": message,
+        });
+        read_all(event.to_string().as_bytes()).drafts.remove(0).record
+    };
+    assert_eq!(record("for\u{a0}volume"), record("for volume"));
+}
+
+#[test]
 fn yaml_that_nests_or_repeats_without_measure_is_refused() {
     let level = |depth: usize| format!("  a{}: &a{0} [{}]\n", depth + 1, vec![format!("*a{depth}"); 9].join(", "));
-    let repeated = "spec:\n  a0: &a0 x\n".to_owned() + &(0..20).map(level).collect::<String>();
+    let repeated =
+        "spec:\n  a0: &a0 x\n".to_owned() + &(0..20).map(level).collect::<String>() + "  volumes: [{a: *a20}]\n";
     for body in [repeated, format!("spec: {}{}\n", "[".repeat(100_000), "]".repeat(100_000))] {
         assert_eq!(read_all(format!("kind: Pod\n{body}").as_bytes()).problems.len(), 1);
     }

@@ -54,16 +54,19 @@ impl YamlSplitter {
         let text = utf8(line.bytes);
         let content = text.trim();
         let indent = text.len() - text.trim_start().len();
-        let (is_item, says_nothing) = (content.starts_with("- "), content.is_empty() || content.starts_with('#'));
+        let is_item = content == "-" || content.starts_with("- ");
+        let says_nothing = content.is_empty() || content.starts_with('#');
         if self.first_line == 0 {
             self.first_line = line.number;
             (self.in_list, self.was_list) = (is_item, is_item);
         }
+        let mut dash_at = None;
         if !line.starts || says_nothing {
             // Part of a long or block value, or a comment.
         } else if self.in_list && is_item && indent == *self.item_indent.get_or_insert(indent) {
             self.emit(found);
             self.first_line = line.number;
+            dash_at = line.bytes.iter().position(|&byte| byte == b'-');
         } else if indent < self.indent || (indent == self.indent && !is_item) {
             let repeats = content.starts_with("apiVersion:") && std::mem::replace(&mut self.has_api_version, true);
             if indent < self.indent || repeats || !pattern!(r"^[a-z][A-Za-z]*:(?: |$)").is_match(content) {
@@ -83,6 +86,10 @@ impl YamlSplitter {
             // No tab may indent a line, even one that says nothing.
             if !(line.starts && says_nothing && text[..indent].contains('\t')) {
                 self.text.extend_from_slice(line.bytes.strip_suffix(b"\r").unwrap_or(line.bytes));
+            }
+            // Without its dash, an item is a document.
+            if let Some(dash) = dash_at {
+                self.text[dash] = b' ';
             }
             self.text.extend(line.ends.then_some(b'\n'));
         }
@@ -113,24 +120,27 @@ fn most_open_brackets(text: &str) -> usize {
     most
 }
 
-/// The text is a document, or a list's item with its dash.
 fn manifest_in(text: &str) -> Result<Manifest, yaml_serde::Error> {
     if most_open_brackets(text) > MOST_OPEN_BRACKETS {
         return Err(Error::custom(format!("more than {MOST_OPEN_BRACKETS} brackets are open at once")));
+    }
+    // Only merges need a tree of the whole object.
+    if !text.contains("<<") {
+        return yaml_serde::from_str(text);
     }
     let mut value: Value = yaml_serde::from_str(text)?;
     for _ in text.matches("<<").take(DEEPEST_MERGE) {
         value.apply_merge()?;
     }
-    Manifest::deserialize(if value.is_sequence() { &value[0] } else { &value })
+    Manifest::deserialize(&value)
 }
 
 pub(super) fn parse(text: &str, first_line: u64, found: &mut Found) {
     let parsed = manifest_in(text).map_err(without_position);
     let first = |field: &regex::Regex| field.captures(text).map(|it| group(&it, 1).to_owned());
     let header = || {
-        let kind = first(pattern!(r"(?m)^[- ]{0,2}kind: ([A-Za-z]+)"));
-        Some(Header { kind, api_version: first(pattern!(r"(?m)^[- ]{0,2}apiVersion: ([^\s]+)")) })
+        let kind = first(pattern!(r"(?m)^ {0,2}kind: ([A-Za-z]+)"));
+        Some(Header { kind, api_version: first(pattern!(r"(?m)^ {0,2}apiVersion: ([^\s]+)")) })
     };
     found.accept(parsed, header, first_line);
 }
