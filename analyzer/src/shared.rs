@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::evaluate::State;
@@ -45,6 +45,8 @@ pub(crate) struct Shared {
     pub(crate) evaluation_problem: watch::Sender<Option<String>>,
     /// The latest error of a client's query that names a file of the store, until the evaluator has examined that.
     pub(crate) read_error: watch::Sender<Option<String>>,
+    /// Has the evaluator take its next turn without waiting for the interval.
+    pub(crate) wake_evaluator: Notify,
     pub(crate) stop: CancellationToken,
 }
 

@@ -152,6 +152,10 @@ impl Library {
         false
     }
 
+    pub fn detectors_may_read_observations(&self) -> bool {
+        DETECTED.iter().any(|table| self.may_read_observations(table))
+    }
+
     pub fn setting(&self, name: &str) -> Option<f64> {
         number(&self.settings.get(name)?.value)
     }

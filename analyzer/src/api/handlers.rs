@@ -161,7 +161,9 @@ pub(super) async fn purge(
     body: JsonBody<PurgeTarget>,
 ) -> Result<Json<PurgeTarget>, Refusal> {
     let target = content_of(body)?;
-    clusters::request_purge(&app.store, &target).await.map(|()| Json(target)).map_err(Refusal::Failed)
+    clusters::request_purge(&app.store, &target).await.map_err(Refusal::Failed)?;
+    app.shared.wake_evaluator.notify_one();
+    Ok(Json(target))
 }
 
 pub(super) async fn purges(State(app): State<App>, _: Administrator) -> Result<Json<Vec<PurgeTarget>>, Refusal> {

@@ -20,7 +20,7 @@ use mountwatch_query::{Filter, Knowledge, Library, Scope, Session, quoted};
 use mountwatch_store::Store;
 
 const PURGES: &str = "api/v1/purges";
-const POLL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 #[group(skip)]

@@ -14,7 +14,7 @@ use super::KnowledgeArgs;
 use crate::evaluate::{self, EncodedRecords, Fold};
 use crate::source::{ServerArgs, Source};
 use mountwatch_episodes::time::{self, DAY};
-use mountwatch_query::{Filter, Scope, Session, Snapshot, Viewer};
+use mountwatch_query::{Filter, Library, Scope, Session, Snapshot, Viewer};
 use mountwatch_store::Store;
 
 #[derive(clap::Args)]
@@ -66,18 +66,36 @@ pub(crate) struct StoreUse {
 /// What lets a command read less than the flags say.
 #[derive(Default)]
 pub(super) struct Needs<'a> {
-    /// The only one that will be run. Files are then folded into no more than it can read.
-    pub(super) statement: Option<&'a str>,
+    /// Files are folded into no more than this.
+    pub(super) reads: Reads<'a>,
     /// In place of the flags'.
     pub(super) filter: Option<Filter>,
     /// How much of a live cluster to list.
     pub(super) extent: Option<Extent>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) enum Reads<'a> {
+    #[default]
+    Anything,
+    /// Episodes, and what the detectors find in them.
+    Findings,
+    Statement(&'a str),
+}
+
+impl Reads<'_> {
+    fn may_include_observations(self, library: &Library) -> bool {
+        match self {
+            Self::Anything => true,
+            Self::Findings => library.detectors_may_read_observations(),
+            Self::Statement(sql) => library.may_read_observations(sql),
+        }
+    }
+}
+
 impl Needs<'_> {
-    /// Those of a command that reads episodes and what is found in them, but no single messages.
     pub(super) fn of_findings() -> Self {
-        Self { statement: Some("SELECT * FROM findings"), ..Self::default() }
+        Self { reads: Reads::Findings, ..Self::default() }
     }
 }
 
@@ -162,7 +180,7 @@ impl Input {
                 let at = at.or(self.is_live().then(time::now));
                 let (mut fold, rules) = (Fold::new(knowledge.rules.clone(), at), knowledge.rules.clone());
                 rayon::spawn(move || rules.compile());
-                if needs.statement.is_some_and(|sql| !knowledge.library.may_read_observations(sql)) {
+                if !needs.reads.may_include_observations(&knowledge.library) {
                     fold.0.skip_observations();
                 }
                 fold.add(&cluster, &listed)?;

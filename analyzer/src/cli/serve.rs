@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use mountwatch_collector::internal::{Cluster, KafkaOptions, KubeOptions, listen, stop_signal};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -113,6 +113,7 @@ async fn serve(
         ingest_problem: watch::Sender::new((ingests && options.kafka.is_set()).then(|| STARTING.to_owned())),
         evaluation_problem: watch::Sender::default(),
         read_error: watch::Sender::default(),
+        wake_evaluator: Notify::new(),
         stop,
     });
     let telemetry = telemetry::Telemetry::start(&shared)?;

@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 
 use anyhow::{Context, Result, ensure};
 
-use super::input::{Input, Needs, WHOLE_STORE, WITH_RISKS};
+use super::input::{Input, Needs, Reads, WHOLE_STORE, WITH_RISKS};
 use super::{print, print_notes, prompt};
 use crate::output::{RowFormat, write_rows};
 use crate::source::Source;
@@ -28,7 +28,8 @@ impl Common {
         // Other machines can read only files.
         #[cfg(feature = "ballista")]
         let usage = super::input::StoreUse { may_fold: self.ballista.is_none(), ..usage };
-        let source = self.input.open_for(Needs { statement, ..Needs::default() }, usage).await?;
+        let reads = statement.map_or(Reads::Anything, Reads::Statement);
+        let source = self.input.open_for(Needs { reads, ..Needs::default() }, usage).await?;
         print_notes(source.notes());
         #[cfg(feature = "ballista")]
         if let Source::Local(session, notes) = source {

@@ -2,11 +2,15 @@
 
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use mountwatch_store::Result;
 
 /// Dropping it stops the work.
-pub(super) struct Background<T>(oneshot::Receiver<Result<T>>);
+pub(super) struct Background<T> {
+    outcome: oneshot::Receiver<Result<T>>,
+    done: CancellationToken,
+}
 
 impl<T: Send + 'static> Background<T> {
     pub(super) fn begin(work: impl AsyncFnOnce() -> Result<T> + Send + 'static) -> anyhow::Result<Self> {
@@ -16,6 +20,8 @@ impl<T: Send + 'static> Background<T> {
             .stack_size(mountwatch_query::STACK_BYTES)
             .build()?;
         let ((mut sender, receiver), runtime) = (oneshot::channel(), Handle::current());
+        let done = CancellationToken::new();
+        let done_when_dropped = done.clone().drop_guard();
         threads.spawn(move || {
             let outcome = runtime.block_on(async {
                 tokio::select! { outcome = work() => Some(outcome), () = sender.closed() => None }
@@ -23,16 +29,21 @@ impl<T: Send + 'static> Background<T> {
             if let Some(outcome) = outcome {
                 sender.send(outcome).ok();
             }
+            drop(done_when_dropped);
         });
-        Ok(Self(receiver))
+        Ok(Self { outcome: receiver, done })
     }
 
     pub(super) fn is_done(&self) -> bool {
-        !self.0.is_empty()
+        self.done.is_cancelled()
+    }
+
+    pub(super) async fn until_done(&self) {
+        self.done.cancelled().await;
     }
 
     /// Waits for it.
     pub(super) async fn outcome(self) -> Result<T> {
-        self.0.await.map_err(anyhow::Error::new)?
+        self.outcome.await.map_err(anyhow::Error::new)?
     }
 }

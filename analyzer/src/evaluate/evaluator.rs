@@ -253,9 +253,9 @@ impl Evaluator {
         if self.fold_state.needed_archives().is_empty() {
             return Ok(Stage::Folding);
         }
-        self.archives.upload().await?;
         if self.upkeep.can_wait() && !self.is_purging() {
-            self.or_break(|it| it.recalls.begin(&it.store, &mut it.fold_state, it.derived.day()))?;
+            let archives = self.archives.for_a_loan().await?;
+            self.or_break(|it| it.recalls.begin(archives, &mut it.fold_state, it.derived.day()))?;
         }
         for (cluster, archive) in self.archives.read_needed(&self.fold_state).await? {
             tracing::debug!(cluster, "recalling an archive");

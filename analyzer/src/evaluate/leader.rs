@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use datafusion::execution::runtime_env::RuntimeEnv;
+use futures::future::OptionFuture;
 use tokio::runtime::Runtime;
 
 use super::background::Background;
@@ -85,8 +86,14 @@ impl Loop {
                     }
                     Err(error) => Some(Self::recover(error, &mut leader, &mut recovery).await),
                 };
+                // A turn that failed may have left a renewal that is done, and must not be repeated at once.
+                let renewal = leader.as_ref().and_then(|it| it.renewal.as_ref()).filter(|_| problem.is_none());
                 self.shared.evaluation_problem.send_replace(problem);
-                tokio::time::sleep(self.shared.interval.saturating_sub(began.elapsed())).await;
+                tokio::select! {
+                    () = tokio::time::sleep(self.shared.interval.saturating_sub(began.elapsed())) => {}
+                    () = self.shared.wake_evaluator.notified() => {}
+                    Some(()) = OptionFuture::from(renewal.map(Background::until_done)) => {}
+                }
             }
         };
         self.shared.stop.run_until_cancelled(turns).await;
@@ -177,6 +184,7 @@ impl Loop {
         if let Some(done) = renewal.take_if(|it| it.is_done()) {
             let earlier = std::mem::replace(evaluator, done.outcome().await?);
             evaluator.succeed(earlier);
+            self.shared.wake_evaluator.notify_one();
             return Ok(());
         }
         let rules = &self.shared.knowledge().rules;

@@ -6,7 +6,7 @@ use datafusion::arrow::array::RecordBatch;
 
 use super::background::Background;
 use mountwatch_episodes::{Changes, FoldState, Rows, Table};
-use mountwatch_store::{Archives, Result, Store};
+use mountwatch_store::{Archives, Result};
 
 /// What one pass over the changed groups gave. The next may retract its rows.
 pub(super) type Pass = Changes<[(Table, RecordBatch); Rows::TABLES.len()]>;
@@ -27,17 +27,12 @@ struct Loan {
 impl Loan {
     /// It writes nothing to the store, which may pass to another evaluator meanwhile.
     async fn recall_fold_and_cut(mut self) -> Result<Self> {
-        while self.passes.is_empty() || !self.fold_state.needed_archives().is_empty() {
-            // The evaluator will then read it too, and knows how to recover.
-            let Ok(needed) = self.archives.read_needed(&self.fold_state).await else { return Ok(self) };
-            for (cluster, archive) in needed {
-                self.fold_state.recall(cluster, &archive)?;
-            }
-            if self.fold_state.needed_archives().is_empty() {
-                self.passes.push(self.fold_state.fold_all(|rows| Rows::batches(&[&rows]))?);
-            }
+        // If one cannot be read, the evaluator will try it too, and knows how to recover.
+        let read = async |key| self.archives.read(key).await.ok();
+        self.passes = self.fold_state.recall_and_fold(read, |rows| Rows::batches(&[&rows])).await?;
+        if self.fold_state.needed_archives().is_empty() {
+            while self.archives.cut_some(&mut self.fold_state)? {}
         }
-        while self.archives.cut_some(&mut self.fold_state)? {}
         Ok(self)
     }
 }
@@ -48,11 +43,11 @@ impl Recalls {
     }
 
     /// For the clusters that have a long one ahead. `day` is that on which the latest records arrived.
-    pub(super) fn begin(&mut self, store: &Store, lender: &mut FoldState, day: i64) -> Result<()> {
+    pub(super) fn begin(&mut self, archives: Archives, lender: &mut FoldState, day: i64) -> Result<()> {
         let Some(fold_state) = lender.lend(day) else { return Ok(()) };
         let clusters = fold_state.cluster_names().join(",");
         tracing::info!(clusters, "a late record changes history; recalling it in the background");
-        let loan = Loan { fold_state, archives: Archives::new(store), passes: Vec::new() };
+        let loan = Loan { fold_state, archives, passes: Vec::new() };
         self.under_way.push(Background::begin(async move || loan.recall_fold_and_cut().await)?);
         Ok(())
     }

@@ -50,21 +50,33 @@ impl Archives {
         Ok(())
     }
 
+    /// The same archives, for a state that is lent.
+    pub async fn for_a_loan(&mut self) -> Result<Self> {
+        self.upload().await?;
+        Ok(Self::new(&self.store))
+    }
+
     /// Takes on the new archives of a state that was lent.
     pub fn adopt(&mut self, other: Self) {
         self.unsent.extend(other.unsent);
     }
 
-    /// The content of some that the state needs, each with its cluster. All must have been uploaded.
-    pub async fn read_needed(&self, fold_state: &FoldState) -> Result<Vec<(usize, Vec<u8>)>> {
-        let read = async |(cluster, key): (usize, ArchiveKey)| {
-            let name = format!("{FOLDER}/{}", file_name(key));
-            let content = decompress(&name, &self.store.read_bytes(&name).await?)?;
-            match key.is_of(&content) {
-                true => Ok((cluster, content)),
-                false => Err(Unusable::Damaged(format!("{name} is another archive")).into()),
-            }
+    pub async fn read(&self, key: ArchiveKey) -> Result<Vec<u8>> {
+        let name = format!("{FOLDER}/{}", file_name(key));
+        let file = match self.unsent.iter().find(|(unsent, _)| *unsent == key) {
+            Some((_, file)) => file.clone(),
+            None => self.store.read_bytes(&name).await?,
         };
+        let content = decompress(&name, &file)?;
+        match key.is_of(&content) {
+            true => Ok(content),
+            false => Err(Unusable::Damaged(format!("{name} is another archive")).into()),
+        }
+    }
+
+    /// The content of some that the state needs, each with its cluster.
+    pub async fn read_needed(&self, fold_state: &FoldState) -> Result<Vec<(usize, Vec<u8>)>> {
+        let read = async |(cluster, key): (usize, ArchiveKey)| self.read(key).await.map(|content| (cluster, content));
         let needed = fold_state.needed_archives().into_iter().take(REQUESTS_AT_ONCE);
         try_join_all(needed.map(read).collect::<Vec<_>>()).await
     }
@@ -76,7 +88,7 @@ impl Archives {
 
     /// Deletes those that the state does not name, if they were written before this time.
     pub async fn delete_others(&self, fold_state: &FoldState, before: i64) -> Result<()> {
-        let named: HashSet<_> = fold_state.archives().into_iter().map(file_name).collect();
+        let named: HashSet<_> = fold_state.archives()?.into_iter().map(file_name).collect();
         self.store.delete_in(FOLDER, |name, written_at| written_at < before && !named.contains(name)).await
     }
 }

@@ -154,12 +154,11 @@ impl<'a> Pods<'a> {
         };
         let namesakes =
             || self.by_name.get(life.meta.name).into_iter().flatten().map(|&index| (index, &self.all[index]));
-        // Its deletion may not have been seen.
+        // A pod's deletion may not have been seen, but a later one of its name shows it.
+        let begun = namesakes().filter(|(_, pod)| !pod.uid.is_empty() && pod.start <= life.created);
+        let latest_start: HashMap<_, _> = begun.map(|(_, pod)| (pod.namespace, pod.start)).collect();
         let was_replaced = |pod: &PodLife| {
-            let is_rival = |other: &PodLife| !other.uid.is_empty() && other.namespace == pod.namespace;
-            !pod.namespace.is_empty()
-                && namesakes()
-                    .any(|(_, other)| is_rival(other) && pod.start < other.start && other.start <= life.created)
+            !pod.namespace.is_empty() && latest_start.get(pod.namespace).is_some_and(|&start| pod.start < start)
         };
         let known = namesakes().find(|(_, pod)| fits(pod) && !was_replaced(pod)).map(|(index, _)| index);
         let index = known.unwrap_or_else(|| self.add_named(life.meta.name, life.created));

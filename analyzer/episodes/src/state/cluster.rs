@@ -149,7 +149,7 @@ impl Cluster {
     }
 
     pub(super) fn add_fact(&mut self, mentions: &[Mention], time: i64, packed: &[u8]) {
-        if let Progress::Lent { held, .. } = &mut self.progress {
+        if let Progress::Lent { held } = &mut self.progress {
             return held.push(HeldFact { mentions: mentions.to_vec(), time, packed: packed.to_vec() });
         }
         self.journal.record(&Change::Fact { mentions: mentions.into(), time, packed });

@@ -190,12 +190,9 @@ impl FoldState {
     }
 
     /// The archives that may yet be needed.
-    pub fn archives(&self) -> Vec<ArchiveKey> {
-        let of_cluster = |cluster: &mut Cluster| match &cluster.progress {
-            Progress::Lent { archives, .. } => archives.clone(),
-            _ => cluster.archives.keys().collect(),
-        };
-        self.shards.map(of_cluster).concat()
+    pub fn archives(&self) -> Result<Vec<ArchiveKey>> {
+        ensure!(!self.shards.map(|cluster| cluster.is_lent()).contains(&true), "some archives are with a loan");
+        Ok(self.shards.map(|cluster| Vec::from_iter(cluster.archives.keys())).concat())
     }
 
     /// Takes what is long over out of these clusters, if they are due, and passes each new archive through `convert`.

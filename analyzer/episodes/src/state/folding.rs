@@ -4,6 +4,7 @@ use anyhow::Result;
 use arrow_array::RecordBatch;
 use rayon::prelude::*;
 
+use super::archives::ArchiveKey;
 use super::fold_state::FoldState;
 use super::parts::GroupId;
 use crate::rows::{RowId, Rows};
@@ -70,6 +71,26 @@ impl FoldState {
             all.retracted.extend(changes.retracted);
         }
         Ok(all)
+    }
+
+    /// Recalls and folds until all rows are current, or `read` has no content for an archive. Returns what each pass over
+    /// the changed groups gave. A pass may retract the rows of an earlier one.
+    pub async fn recall_and_fold<T: Send>(
+        &mut self,
+        read: impl AsyncFn(ArchiveKey) -> Option<Vec<u8>>,
+        convert: impl Fn(Rows) -> T + Sync,
+    ) -> Result<Vec<Changes<T>>> {
+        let mut passes = Vec::new();
+        loop {
+            while let Some((cluster, key)) = self.needed_archives().pop() {
+                let Some(archive) = read(key).await else { return Ok(passes) };
+                self.recall(cluster, &archive)?;
+            }
+            passes.push(self.fold_all(&convert)?);
+            if self.needed_archives().is_empty() {
+                return Ok(passes);
+            }
+        }
     }
 
     /// Passes the rows that have not settled through `convert`, in parts.

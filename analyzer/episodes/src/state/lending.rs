@@ -20,7 +20,7 @@ impl Cluster {
         if !self.archives.needs_a_whole_one() && (recalls < MOST_PROMPT_RECALLS || self.archives.needed().is_none()) {
             return None;
         }
-        self.progress = Progress::Lent { archives: self.archives.keys().collect(), held: Vec::new() };
+        self.progress = Progress::Lent { held: Vec::new() };
         self.journal.abandon();
         self.note_arrival(day);
         let borrowed = Self {
@@ -44,7 +44,7 @@ impl Cluster {
     }
 
     fn take_back(&mut self, borrowed: Self) -> Result<()> {
-        let Progress::Lent { held, .. } = take(&mut self.progress) else { bail!("the cluster was not lent") };
+        let Progress::Lent { held } = take(&mut self.progress) else { bail!("the cluster was not lent") };
         let Self { groups, namesakes, archives, dependents, dirty, working, topology, watermark, cut_at, .. } =
             borrowed;
         if let Some(time) = topology.changed_since {

@@ -1,6 +1,5 @@
 //! Whether a cluster's rows follow its records.
 
-use super::archives::ArchiveKey;
 use crate::identity::names::Mention;
 
 #[derive(Default)]
@@ -10,8 +9,8 @@ pub(super) enum Progress {
     Incomplete,
     /// All rows were current at this watermark, and so many archives have been recalled from since.
     Folded { watermark: i64, recalls: usize },
-    /// Its groups and these archives are with [another thread](super::lending). Its rows and watermark stand still.
-    Lent { archives: Vec<ArchiveKey>, held: Vec<HeldFact> },
+    /// Its groups and archives are with [another thread](super::lending). Its rows and watermark stand still.
+    Lent { held: Vec<HeldFact> },
 }
 
 /// It is added once the groups are back.

@@ -283,5 +283,5 @@ fn what_a_recall_archives_expires_with_the_day_on_which_it_arrived() {
     evaluator.add(&[listing(2 * HOUR, "Pod", ""), heartbeat(7 * 24 * HOUR)]);
     assert_eq!(evaluator.loans.len(), 1);
     evaluator.end_loans(false);
-    assert_eq!(evaluator.state.archives().last().map(|key| key.day), Some(7));
+    assert_eq!(evaluator.state.archives().unwrap().last().map(|key| key.day), Some(7));
 }

@@ -1,6 +1,9 @@
 //! Drives the fold's state as the real evaluator does, with maps for a store.
 
+use std::cell::Cell;
 use std::collections::HashMap;
+
+use futures::FutureExt;
 
 use super::*;
 use crate::{ArchiveKey, Changes, SavedBulk};
@@ -53,16 +56,26 @@ impl Evaluator {
             if self.lends {
                 self.loans.extend(self.state.lend(self.day));
             }
-            if let Some((cluster, key)) = self.state.needed_archives().pop() {
-                self.state.recall(cluster, &self.archives[&key]).unwrap();
-                self.recalls += 1;
-                continue;
-            }
-            let changes = self.state.fold_all(|rows| rows).unwrap();
-            self.store(changes);
+            // Each archive and each fold may show the recall to be a long one.
+            self.recall_and_fold(self.state.needed_archives().len().min(1));
             if self.state.needed_archives().is_empty() {
                 return;
             }
+        }
+    }
+
+    fn recall_and_fold(&mut self, most_archives: usize) {
+        let count = Cell::new(0);
+        let read = async |key| {
+            (count.get() < most_archives).then(|| {
+                count.update(|it| it + 1);
+                self.archives[&key].clone()
+            })
+        };
+        let passes = self.state.recall_and_fold(read, |rows| rows).now_or_never().unwrap().unwrap();
+        self.recalls += count.get();
+        for changes in passes {
+            self.store(changes);
         }
     }
 
@@ -80,10 +93,8 @@ impl Evaluator {
         while let Some(loan) = self.loans.pop() {
             let lender = std::mem::replace(&mut self.state, loan);
             if !has_failed {
-                let lends = std::mem::take(&mut self.lends);
-                self.fold();
+                self.recall_and_fold(usize::MAX);
                 self.cut(HOUR);
-                self.lends = lends;
             }
             let loan = std::mem::replace(&mut self.state, lender);
             self.state.take_back(loan).unwrap();

@@ -7,6 +7,7 @@ use anyhow::Result;
 use datafusion::arrow::array::{AsArray, BooleanArray, RecordBatch};
 use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::arrow::datatypes::Int64Type;
+use futures::FutureExt;
 use mountwatch_episodes::classify::Rules;
 use mountwatch_episodes::time::DAY;
 use mountwatch_episodes::{ArchiveKey, Arrival, FoldState, RowId, Rows, Table};
@@ -35,10 +36,11 @@ impl Replay {
     pub(crate) fn catch_up(&mut self, records: &[Sent], now: i64) -> Result<Snapshot> {
         let encoded: Vec<_> = records.iter().map(|it| (cluster_name(it.cluster), it.record.encode_to_vec())).collect();
         self.state.add(encoded.iter().map(|(cluster, record)| (cluster.as_str(), &record[..])), Arrival::at(now))?;
-        self.fold()?;
-        while let Some((cluster, key)) = self.state.needed_archives().pop() {
-            self.state.recall(cluster, &self.archives[&key])?;
-            self.fold()?;
+        let read = async |key| Some(self.archives[&key].clone());
+        let folding = self.state.recall_and_fold(read, |rows| Rows::batches(&[&rows]));
+        for pass in folding.now_or_never().expect("the archives are at hand")? {
+            self.retract(&pass.retracted)?;
+            self.settle(pass.settled.into_flattened())?;
         }
         self.state.arrived_on(now.div_euclid(DAY));
         for (cluster, batches) in self.state.take_shared_batches() {
@@ -50,10 +52,8 @@ impl Replay {
         Ok(snapshot)
     }
 
-    fn fold(&mut self) -> Result<()> {
-        let changes = self.state.fold_all(|rows| Rows::batches(&[&rows]))?;
-        self.retract(&changes.retracted)?;
-        for (table, batch) in changes.settled.into_flattened() {
+    fn settle(&mut self, rows: Vec<(Table, RecordBatch)>) -> Result<()> {
+        for (table, batch) in rows {
             let batches = self.settled.entry(table).or_default();
             let unfilled = batches.pop_if(|last| last.num_rows() < BATCH_ROWS);
             batches.push(concat_batches(&table.schema(), unfilled.iter().chain([&batch]))?);

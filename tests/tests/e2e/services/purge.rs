@@ -202,6 +202,16 @@ fn only_the_full_token_retires_or_purges_and_a_held_store_is_left_to_its_evaluat
 }
 
 #[test]
+fn a_server_does_not_wait_for_its_interval_to_purge() {
+    let (store, folder) = (scratch(), scratch());
+    ["eu", "us"].iter().for_each(|cluster| import_into(cluster, store.path(), shared_failure("ours")));
+    let server = Server::for_teams(serve_command(store.path()).arg("--interval=1h"), &folder, &["ours"]);
+    let _purging = Process::start(&mut server.asked("admin", &["purge", "eu", "--yes"]));
+    eventually_equal("it is done", true, || server.process.log().contains("the purge is done"));
+    assert_eq!(stored("SELECT cluster FROM clusters", store.path()), [json!({"cluster": "us"})]);
+}
+
+#[test]
 fn a_bucket_is_purged_too() {
     let _turn = heavy();
     let minio = Minio::start();
