@@ -6,7 +6,9 @@ WITH blames AS (
     "check" IN ('controller', 'node_plugin') OR ("check" = 'lost_holder' AND object LIKE 'Node/%') AS is_outage
   FROM stored_diagnoses WHERE "check" IS NOT NULL AND episode IS NOT NULL
 ), troubled AS (
-  SELECT e.*, c.title, c.depth, c.caution, $acknowledgement AS acknowledgement,
+  SELECT e.id, cluster, operation, namespace, workload, pod, claim, volume, node, zone, driver, os_image,
+    started_at, last_seen_at, ended_at, elapsed_seconds, state, stuck, failures, cause, root_cause, blocked_by, holder_state,
+    evidence, message, note, next_step, c.title, c.caution, $acknowledgement AS acknowledgement,
     coalesce(deeper.proved_by, own.proved_by) AS proved_by, coalesce(deeper.blame, own.blame) AS blame,
     coalesce(deeper.is_outage, own.is_outage, false) AS is_outage,
     e.ended_at IS NULL AS is_open,

@@ -7,7 +7,9 @@ WITH blocked AS (
   SELECT cluster AS in_cluster_of, volume AS on_volume, root_cause AS behind, max(seconds) AS waited
   FROM step_failures WHERE is_open AND root_cause <> cause GROUP BY cluster, volume, root_cause
 ), chained AS (
-  SELECT f.* EXCLUDE (seconds), greatest(f.seconds, b.waited) AS seconds, to_unixtime(f.started_at) AS began
+  -- The windows would copy the long texts many times.
+  SELECT f.* EXCLUDE (seconds, evidence, message, note, next_step, title, caution, os_image), note IS NULL AS lacks_note,
+    greatest(f.seconds, b.waited) AS seconds, to_unixtime(f.started_at) AS began
   FROM step_failures f LEFT JOIN blocked b ON f.is_open AND b.in_cluster_of = f.cluster AND b.on_volume = f.volume AND b.behind = f.cause
 ), counted AS (
   SELECT *,

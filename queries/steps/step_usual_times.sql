@@ -9,7 +9,7 @@ WITH counted AS (
   GROUP BY e.cluster, e.operation, e.driver, 4, 5
 ), periods AS (
   -- A small cluster has enough episodes only in all its days together.
-  SELECT * EXCLUDE (day), CASE WHEN is_daily THEN day END AS period FROM counted CROSS JOIN (VALUES (true), (false)) AS lengths(is_daily)
+  SELECT * EXCLUDE (day), CASE WHEN is_daily THEN day END AS period FROM (VALUES (true), (false)) AS lengths(is_daily) CROSS JOIN counted
 ), ranked AS (
   SELECT *,
     running_sum(episodes) OVER (PARTITION BY cluster, operation, driver, period ORDER BY seconds) AS as_fast,

@@ -1,6 +1,6 @@
 -- Many faults of a cluster that each lie in one workload or object, are of one kind, and began within an hour of each other.
 -- Each of those is a finding by itself; this says that they are one fault.
--- needs: step_lasting
+-- needs: step_several_faults
 WITH open AS (
   -- Each volume of a lost node counts, since a few nodes hold many.
   SELECT *, coalesce(proved_by, cause) AS kin, CASE WHEN is_outage THEN id ELSE error END AS victim

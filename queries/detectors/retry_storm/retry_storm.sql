@@ -3,7 +3,7 @@
 -- that only goes quiet stays.
 -- needs: step_failures
 WITH storms AS (
-  SELECT storm, fault, cluster, cause, title,
+  SELECT storm, fault, cluster, cause,
     CASE WHEN min(in_namespace) = max(in_namespace) THEN min(in_namespace) END AS in_namespace,
     CASE WHEN min(blame) IS NULL THEN min(of_workload) END AS of_workload,
     CASE WHEN min(of_driver) = max(of_driver) THEN min(of_driver) END AS of_driver,
@@ -19,9 +19,9 @@ WITH storms AS (
     count(*) FILTER (WHERE state = 'failing') AS failing,
     count(*) FILTER (WHERE state = 'failing' AND seconds < 900 + $storm_wait) AS recent,
     bool_or(is_tight) AS is_tight, bool_or(is_outage) AS is_outage, $in_same_fault AS in_same_fault,
-    first_value(id ORDER BY operation = 'schedule', note IS NULL, seconds DESC, id) AS typical
+    first_value(id ORDER BY operation = 'schedule', lacks_note, seconds DESC, id) AS typical
   FROM step_storming
-  GROUP BY storm, fault, cluster, cause, title
+  GROUP BY storm, fault, cluster, cause
 ), ended AS (
   -- Those that were in the storm a quarter of an hour ago. What came and went since, or never lasted, is no relief.
   SELECT storm, count(*) AS just_ended
@@ -57,7 +57,7 @@ SELECT
   CASE WHEN b.is_broad OR (p.earlier >= 3 AND s.episodes >= 3) THEN 'critical' ELSE 'warning' END AS severity,
   s.cause,
   concat(
-    s.title, ': ', array_to_string(s.who[1:3], ', '), CASE WHEN cardinality(s.who) > 3 THEN concat(' and ', cardinality(s.who) - 3, ' more') END,
+    t.title, ': ', array_to_string(s.who[1:3], ', '), CASE WHEN cardinality(s.who) > 3 THEN concat(' and ', cardinality(s.who) - 3, ' more') END,
     ' stuck for ', spoken(s.longest), ' (', s.operations, ', ', s.tries, CASE s.tries WHEN 1 THEN ' try' ELSE ' tries' END,
     CASE WHEN s.episodes > 1 AND s.nodes > 0 THEN concat(', ', s.episodes, ' volumes') END,
     CASE WHEN s.nodes > 1 THEN concat(' on ', s.nodes, ' nodes') WHEN s.nodes = 1 THEN ' on ' || t.node END, ')'

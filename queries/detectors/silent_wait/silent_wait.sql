@@ -9,7 +9,7 @@ WITH waits AS (
     array_sort(array_agg(DISTINCT who)) AS who,
     bool_or(e.heard IS NULL AND operation = 'mount' AND NOT is_outage) AS may_be_pulling, $in_same_fault AS in_same_fault,
     min(started_at) AS started_at, max(watermark(cluster)) AS last_seen_at,
-    first_value(id ORDER BY note IS NULL, seconds DESC, id) AS typical,
+    first_value(id ORDER BY lacks_note, seconds DESC, id) AS typical,
     array_agg($involved_episode) AS involved_episodes
   FROM step_silent_waits LEFT JOIN (SELECT DISTINCT cluster AS heard FROM stored_sources WHERE source = 'events') e ON e.heard = cluster
   GROUP BY fault, cluster, operation, stranded_as, driver
@@ -40,5 +40,5 @@ SELECT
   END) AS next_step,
   'SELECT cluster, namespace, pod, volume, node, started_at, elapsed_seconds, note FROM episodes WHERE {slice} AND state = ''pending'''
     || w.in_same_fault AS evidence_sql
-FROM waits w JOIN step_silent_waits t ON t.id = w.typical
+FROM waits w JOIN step_failures t ON t.id = w.typical
 JOIN step_breadths b ON b.fault = w.fault
