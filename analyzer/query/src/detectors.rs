@@ -45,14 +45,13 @@ impl Catalog {
         to_json(&batches)
     }
 
-    fn findings_in(&self, name: &str, rows: impl std::io::Read) -> Result<Vec<Finding>> {
+    fn completed(&self, name: &str, rows: Vec<Finding>) -> Vec<Finding> {
         let (rules, clusters) = (&self.knowledge.rules, self.snapshot.coverage.clusters.len());
-        let rows: Vec<Finding> = serde_json::from_reader(rows)?;
-        Ok(rows.into_iter().map(|row| row.completed(name, rules, clusters)).collect())
+        rows.into_iter().map(|row| row.completed(name, rules, clusters)).collect()
     }
 
     async fn findings_of(&self, name: &str) -> Result<Vec<Finding>> {
-        self.findings_in(name, &self.detector_rows(name).await?[..])
+        Ok(self.completed(name, serde_json::from_slice(&self.detector_rows(name).await?)?))
     }
 
     async fn outcomes(self: Arc<Self>, names: Vec<String>) -> Outcomes {
@@ -93,6 +92,6 @@ impl Session {
     }
 
     pub fn findings_in(&self, detector: &str, rows: impl std::io::Read) -> Result<Vec<Finding>> {
-        self.catalog.findings_in(detector, rows)
+        Ok(self.catalog.completed(detector, serde_json::from_reader(rows)?))
     }
 }

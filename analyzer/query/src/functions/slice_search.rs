@@ -111,6 +111,11 @@ fn sum(tallies: impl Iterator<Item = Tally>) -> Tally {
 
 type Candidate = (f64, Vec<(usize, u32)>);
 
+struct Slice {
+    terms: Vec<(usize, u32)>,
+    rows: Vec<usize>,
+}
+
 impl Search<'_> {
     fn holds(&self, terms: &[(usize, u32)], row: usize) -> bool {
         terms.iter().all(|&(dimension, value)| self.leaves.columns[dimension][row] == value)
@@ -120,30 +125,41 @@ impl Search<'_> {
     fn best(&self, rows: &[usize]) -> Option<Candidate> {
         let width = (1_000_000 / rows.len().max(1)).clamp(8, 64);
         let all = sum(rows.iter().map(|&row| self.weighted[row]));
-        let (mut beam, mut best): (Vec<Candidate>, Option<Candidate>) = (vec![(0.0, Vec::new())], None);
-        for _ in 0..MOST_TERMS {
-            let mut next: Vec<_> = beam.iter().flat_map(|(_, terms)| self.narrow(terms, rows, all, width)).collect();
+        let mut beam = vec![Slice { terms: Vec::new(), rows: rows.to_vec() }];
+        let mut best: Option<Candidate> = None;
+        for length in 1..=MOST_TERMS {
+            let mut next: Vec<_> = beam.iter().flat_map(|slice| self.narrow(slice, all, width)).collect();
             next.sort_by(|one, other| other.0.total_cmp(&one.0).then_with(|| one.1.cmp(&other.1)));
             next.dedup_by(|one, other| one.1 == other.1);
             next.truncate(width);
             if next.first().is_some_and(|first| best.as_ref().is_none_or(|best| first.0 > best.0)) {
                 best = next.first().cloned();
             }
-            beam = next;
+            if length < MOST_TERMS {
+                beam = next.into_iter().map(|(_, terms)| self.slice_within(&beam, terms)).collect();
+            }
         }
         best
     }
 
+    /// It has one term more than one of the `wider` slices, and only that one's leaves need to be tested.
+    fn slice_within(&self, wider: &[Slice], terms: Vec<(usize, u32)>) -> Slice {
+        let parents = wider.iter().filter(|slice| slice.terms.iter().all(|term| terms.contains(term)));
+        let parent = parents.min_by_key(|slice| slice.rows.len()).expect("it was narrowed from one");
+        let &(dimension, value) = terms.iter().find(|term| !parent.terms.contains(term)).expect("it has one more");
+        let column = &self.leaves.columns[dimension];
+        Slice { rows: parent.rows.iter().copied().filter(|&row| column[row] == value).collect(), terms }
+    }
+
     /// The slices with one more term that have an excess: at least the `width` best.
-    fn narrow(&self, terms: &[(usize, u32)], rows: &[usize], all: Tally, width: usize) -> Vec<Candidate> {
+    fn narrow(&self, Slice { terms, rows }: &Slice, all: Tally, width: usize) -> Vec<Candidate> {
         let sizes = &self.leaves.sizes;
-        let rows: Vec<_> = rows.iter().copied().filter(|&row| self.holds(terms, row)).collect();
         let dimension_cost = (sizes.iter().filter(|&&size| size > 1).count().max(1) as f64).ln();
         let (kept, mut added) = (KEPT_PER_TERM.powi(terms.len() as i32), Vec::new());
         for dimension in (0..sizes.len()).filter(|dimension| terms.iter().all(|term| term.0 != *dimension)) {
             let named = terms.iter().map(|term| term.0).chain([dimension]);
             let cost: f64 = named.map(|it| dimension_cost + (sizes[it] as f64).ln()).sum();
-            for (tally, value) in self.tallies(dimension, &rows).into_iter().zip(0..).filter(|(it, _)| it.bad > 0.0) {
+            for (tally, value) in self.tallies(dimension, rows).into_iter().zip(0..).filter(|(it, _)| it.bad > 0.0) {
                 // Rounding keeps the order in which sums were taken from deciding between equal slices.
                 let evidence = self.fit(tally, all).map(|fit| ((fit * kept - cost) * 1e6).round() / 1e6);
                 added.extend(evidence.map(|evidence| (evidence, (dimension, value))));
@@ -154,7 +170,7 @@ impl Search<'_> {
             added.retain(|it| it.0 >= least);
         }
         let with = |(evidence, term)| {
-            let mut terms = [terms, &[term]].concat();
+            let mut terms = [&terms[..], &[term]].concat();
             terms.sort_unstable();
             (evidence, terms)
         };
