@@ -27,7 +27,9 @@ use super::computed::Computed;
 use super::library::Query;
 use super::sight::Sight;
 use super::tokens::substitute;
-use super::{Assessment, Knowledge, Scope, Snapshot, findings, functions, incidents, plainly, quoted, rows_of};
+use super::{
+    Assessment, Incident, Knowledge, Scope, Snapshot, findings, functions, incidents, plainly, quoted, rows_of,
+};
 use mountwatch_episodes::classify::Cause;
 use mountwatch_episodes::time::{self, HOUR, SECOND};
 use mountwatch_episodes::{Table, Tabular, Watermark};
@@ -210,6 +212,25 @@ impl Catalog {
             Some(assessment) => std::future::ready(Ok(&**assessment)).boxed(),
             None => self.assessment.get_or_try_init(|| assess).boxed(),
         }
+    }
+
+    /// What `pick` takes from the incidents of a server that is at work on the store. The detectors run only if that is
+    /// nothing, since the server may not have seen them yet.
+    pub(super) async fn pick_incidents(
+        &self,
+        pick: impl Fn(&Assessment) -> Vec<Incident>,
+    ) -> anyhow::Result<Vec<Incident>> {
+        let snapshot = self.whole.as_ref().map_or(&self.snapshot, |whole| &whole.catalog.snapshot);
+        if snapshot.is_earlier_current {
+            let picked = match self.whole {
+                Some(_) => pick(&self.sight.assessment(&snapshot.earlier, self).await?),
+                None => pick(&snapshot.earlier),
+            };
+            if !picked.is_empty() {
+                return Ok(picked);
+            }
+        }
+        Ok(pick(self.assessment().await?))
     }
 
     fn visible(&self, table: Table, mut rows: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {

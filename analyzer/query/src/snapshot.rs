@@ -34,6 +34,8 @@ pub struct Snapshot {
     pub assessment: Option<Arc<Assessment>>,
     /// Failing that, those that it last saved, whose ids are carried on.
     pub earlier: Arc<Assessment>,
+    /// Those were found within the last minute, by a server that is at work on the store.
+    pub is_earlier_current: bool,
     /// The rows of views that a survey has worked out.
     pub surveyed: BTreeMap<String, ViewRows>,
     /// Imported clusters that a server has judged for long enough.

@@ -164,7 +164,9 @@ impl Input {
         let (snapshot, at) = match &self.store {
             Some(store) => {
                 let (store, rules) = (Store::open(store).await?, knowledge.rules.clone());
-                (evaluate::read_store(&store, rules, at, usage, &mut notes).await?, at)
+                let mut snapshot = evaluate::read_store(&store, rules, at, usage, &mut notes).await?;
+                snapshot.is_earlier_current &= self.since.is_none() && !self.knowledge.changes_detectors();
+                (snapshot, at)
             }
             None if !self.is_given() => (Snapshot::default(), at),
             None => {

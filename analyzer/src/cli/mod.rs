@@ -152,6 +152,10 @@ struct KnowledgeArgs {
 }
 
 impl KnowledgeArgs {
+    fn changes_detectors(&self) -> bool {
+        self.queries.is_some() || !self.settings.is_empty()
+    }
+
     fn load(&self) -> Result<Knowledge> {
         Ok(Knowledge {
             rules: self.rules.load()?,

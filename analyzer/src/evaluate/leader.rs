@@ -295,6 +295,7 @@ impl Loop {
         state.repairs.note(History(&self.store).add(&resolved).await?);
         self.log.changes(&earlier, &tracker.assessment(), &resolved);
         state.tracker = tracker;
+        state.detected_at = time::now();
         state.digest = surveyor.latest.as_ref().and_then(|it| it.digest.clone()).or(state.digest.take());
         Ok(())
     }

@@ -38,6 +38,8 @@ pub(crate) struct State {
     pub(crate) rules_hash: String,
     pub(crate) tables: Stamps,
     pub(crate) evaluated_at: i64,
+    /// When a server last ran the detectors. An import runs none.
+    pub(crate) detected_at: i64,
     /// When a server first had the store.
     pub(crate) served_since: Option<i64>,
     pub(crate) ages: Ages,
@@ -214,6 +216,12 @@ impl State {
     /// Whether a server has the store, or had it last.
     pub(crate) fn is_a_servers(&self) -> bool {
         is_server(&self.owner)
+    }
+
+    /// Whether a server holds the store, and has run the detectors within the last minute.
+    pub(crate) fn has_current_findings(&self) -> bool {
+        let now = time::now();
+        self.is_a_servers() && self.lease_until > now && (now - self.detected_at).abs() < MINUTE
     }
 
     pub(crate) fn is_leased_to_another(&self, owner: &str) -> bool {

@@ -1,7 +1,7 @@
 //! One fault is one incident, with its place, its cause, its cost and evidence that bears it out.
 
 use mountwatch_tests::product::{Run, import_simulation, mountwatch, sql, text_of};
-use mountwatch_tests::services::{eventually_equal, scratch};
+use mountwatch_tests::services::{eventually, eventually_equal, scratch};
 use mountwatch_tests::sim::{Effect, Fault, Fleet, PAIRS, Scenario};
 use serde_json::{Value, json};
 
@@ -189,4 +189,28 @@ fn an_incident_outlasts_a_restart_stays_queryable_once_resolved_and_returns_unde
         rows.len() == 2 && rows[0] == resolved && rows[1]["state"] == "open" && rows[1]["id"] != first["id"],
         "{rows:?}"
     );
+}
+
+#[test]
+fn why_and_incident_take_the_incidents_of_a_server_that_holds_the_store() {
+    let store = scratch();
+    import_into("prod", store.path(), failed_mount("web", 5, 4, march(), "permission denied").to_string());
+    let on_store = |arguments: &[&str]| {
+        let mut command = mountwatch(arguments);
+        command.args(["--store", text_of(store.path()), "--format=json"]);
+        command
+    };
+    let incidents = |flags: &[&str]| on_store(&["why", "shop/web"]).args(flags).json()["incidents"].clone();
+    assert_eq!(incidents(&[]), json!([]));
+
+    // Only with this setting is so short a failure a finding.
+    let server = Server::start(serve_command(store.path()).arg("--set=storm_after=3m")).ready();
+    let id = eventually("the server's is shown", || incidents(&[])[0]["id"].as_str().map(str::to_owned).ok_or(()));
+    assert_eq!(on_store(&["incident", &id]).json()["kind"], "retry_storm");
+    assert_eq!(incidents(&["-n", "shop"])[0]["id"], id);
+    assert_eq!(on_store(&["incident", &id, "-n", "other"]).fed("").status.code(), Some(2));
+    assert_eq!(incidents(&["--set=storm_after=1h"]), json!([]));
+
+    assert!(server.process.terminate());
+    assert_eq!(incidents(&[]), json!([]));
 }

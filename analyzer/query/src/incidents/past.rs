@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{History, Incident};
+use super::{Assessment, History, Incident};
 use crate::catalog::Catalog;
 use crate::{Session, Severity};
 use mountwatch_episodes::time::{self, SECOND};
@@ -72,7 +72,9 @@ impl Session {
 
     /// The one whose id begins with this.
     pub async fn incident(&self, id: &str) -> Result<Incident> {
-        let mut found = self.incidents().await?;
+        let with_the_id = |all: &Assessment| all.incidents.iter().filter(|it| it.id.starts_with(id)).cloned().collect();
+        let open = self.catalog.pick_incidents(with_the_id).await?;
+        let mut found = self.catalog.with_those_ended_since(self.scope().views_from, open).await?;
         found.retain(|it| it.id.starts_with(id));
         match found.len() {
             0 => bail!("no incident that you may see has the id {id:?}; the view incidents lists them"),

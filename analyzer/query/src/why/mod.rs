@@ -16,7 +16,7 @@ pub use self::link::Link;
 use self::link::without_blockers;
 pub use self::members::Member;
 pub use self::question::{Kind, Question, Subject};
-use super::{Examination, Incident, Session, quoted};
+use super::{Assessment, Examination, Incident, Session, quoted};
 use mountwatch_episodes::time;
 
 /// A start is slow if its steps took this long together.
@@ -233,11 +233,13 @@ impl Session {
         if chains.is_empty() {
             return Ok(Vec::new());
         }
-        let assessment = self.assessment().await?;
-        let (episodes, links) = (assessment.episodes(), || chains.iter().flatten());
-        let has_a_link =
-            |incident: &&Incident| links().any(|link| episodes.contains(&(incident.id.as_str(), link.id.as_str())));
-        Ok(assessment.incidents.iter().filter(has_a_link).cloned().collect())
+        let with_a_link = |assessment: &Assessment| {
+            let (episodes, links) = (assessment.episodes(), || chains.iter().flatten());
+            let has_a_link =
+                |incident: &&Incident| links().any(|link| episodes.contains(&(incident.id.as_str(), link.id.as_str())));
+            assessment.incidents.iter().filter(has_a_link).cloned().collect()
+        };
+        self.catalog.pick_incidents(with_a_link).await
     }
 
     async fn doubt_of_silent_mount(&self, chains: &[Vec<Link>]) -> Result<Option<String>> {

@@ -180,7 +180,11 @@ fn time_server(times: &mut Times, questions: &[Question], store: &Path) {
     times.add("That count, by `psql` as a whole process", "Route", median_seconds(by_postgres));
     let url = format!("--server=http://127.0.0.1:{port}");
     let incident = sql("SELECT id FROM incidents", &[&url])[0]["id"].as_str().expect("it has an id").to_owned();
-    times.add("`incident`", "Store", median_seconds(|| run(mountwatch(["incident", &incident, "--store"]).arg(store))));
+    let on_store = |command: &[String]| median_seconds(|| run(mountwatch(command).arg("--store").arg(store)));
+    let why = &questions.iter().find(|it| it.name == "`why` a pod").expect("it is one of them").command;
+    let incident_command = ["incident".to_owned(), incident.clone()];
+    times.add("`why` a pod, while a server holds the store", "Store", on_store(why));
+    times.add("`incident`, while a server holds the store", "Store", on_store(&incident_command));
     times.add("`incident`", "Route", time(&format!("GET /api/v1/incidents/{incident}")));
     times.add("All incidents", "Route", time("GET /api/v1/incidents"));
     let cluster = format!("--cluster={}", cluster_name(0));
@@ -197,6 +201,7 @@ fn time_server(times: &mut Times, questions: &[Question], store: &Path) {
         times.add(&format!("`GET {route}`"), "Route", time(&format!("GET {route}")));
     }
     assert!(server.process.terminate(), "it gives the store up");
+    times.add("`incident`", "Store", on_store(&incident_command));
 }
 
 fn time_fleet(times: &mut Times, clusters: usize, nodes: usize, seed: u64) {
