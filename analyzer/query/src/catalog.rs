@@ -27,9 +27,7 @@ use super::computed::Computed;
 use super::library::Query;
 use super::sight::Sight;
 use super::tokens::substitute;
-use super::{
-    Assessment, Incident, Knowledge, Scope, Snapshot, findings, functions, incidents, plainly, quoted, rows_of,
-};
+use super::{Assessment, Knowledge, Scope, Snapshot, findings, functions, incidents, plainly, quoted, rows_of};
 use mountwatch_episodes::classify::Cause;
 use mountwatch_episodes::time::{self, HOUR, SECOND};
 use mountwatch_episodes::{Table, Tabular, Watermark};
@@ -214,23 +212,19 @@ impl Catalog {
         }
     }
 
-    /// What `pick` takes from the incidents of a server that is at work on the store. The detectors run only if that is
-    /// nothing, since the server may not have seen them yet.
-    pub(super) async fn pick_incidents(
+    /// That of a server which holds the store, if it judges any such cluster. It spares running the detectors.
+    pub(super) async fn served_assessment(
         &self,
-        pick: impl Fn(&Assessment) -> Vec<Incident>,
-    ) -> anyhow::Result<Vec<Incident>> {
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<Option<Arc<Assessment>>> {
         let snapshot = self.whole.as_ref().map_or(&self.snapshot, |whole| &whole.catalog.snapshot);
-        if snapshot.is_earlier_current {
-            let picked = match self.whole {
-                Some(_) => pick(&self.sight.assessment(&snapshot.earlier, self).await?),
-                None => pick(&snapshot.earlier),
-            };
-            if !picked.is_empty() {
-                return Ok(picked);
-            }
+        if !snapshot.served_clusters.iter().any(|cluster| is_wanted(cluster)) {
+            return Ok(None);
         }
-        Ok(pick(self.assessment().await?))
+        Ok(Some(match self.whole {
+            Some(_) => Arc::new(self.sight.assessment(&snapshot.earlier, self).await?),
+            None => snapshot.earlier.clone(),
+        }))
     }
 
     fn visible(&self, table: Table, mut rows: Arc<dyn TableProvider>) -> Result<Arc<dyn TableProvider>> {

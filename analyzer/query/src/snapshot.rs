@@ -34,8 +34,8 @@ pub struct Snapshot {
     pub assessment: Option<Arc<Assessment>>,
     /// Failing that, those that it last saved, whose ids are carried on.
     pub earlier: Arc<Assessment>,
-    /// Those were found within the last minute, by a server that is at work on the store.
-    pub is_earlier_current: bool,
+    /// The clusters for which those are current: a server holds the store, and has judged them within the last minute.
+    pub served_clusters: Vec<String>,
     /// The rows of views that a survey has worked out.
     pub surveyed: BTreeMap<String, ViewRows>,
     /// Imported clusters that a server has judged for long enough.

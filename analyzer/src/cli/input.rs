@@ -165,7 +165,9 @@ impl Input {
             Some(store) => {
                 let (store, rules) = (Store::open(store).await?, knowledge.rules.clone());
                 let mut snapshot = evaluate::read_store(&store, rules, at, usage, &mut notes).await?;
-                snapshot.is_earlier_current &= self.since.is_none() && !self.knowledge.changes_detectors();
+                if self.since.is_some() || self.knowledge.changes_detectors() {
+                    snapshot.served_clusters.clear();
+                }
                 (snapshot, at)
             }
             None if !self.is_given() => (Snapshot::default(), at),

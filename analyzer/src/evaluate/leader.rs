@@ -296,6 +296,7 @@ impl Loop {
         self.log.changes(&earlier, &tracker.assessment(), &resolved);
         state.tracker = tracker;
         state.detected_at = time::now();
+        state.dormant.clone_from(&snapshot.dormant);
         state.digest = surveyor.latest.as_ref().and_then(|it| it.digest.clone()).or(state.digest.take());
         Ok(())
     }

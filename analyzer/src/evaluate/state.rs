@@ -40,6 +40,8 @@ pub(crate) struct State {
     pub(crate) evaluated_at: i64,
     /// When a server last ran the detectors. An import runs none.
     pub(crate) detected_at: i64,
+    /// The imported clusters that they left out.
+    pub(crate) dormant: Vec<String>,
     /// When a server first had the store.
     pub(crate) served_since: Option<i64>,
     pub(crate) ages: Ages,
@@ -218,10 +220,13 @@ impl State {
         is_server(&self.owner)
     }
 
-    /// Whether a server holds the store, and has run the detectors within the last minute.
-    pub(crate) fn has_current_findings(&self) -> bool {
+    /// Those that a server which holds the store has judged within the last minute.
+    pub(crate) fn served_clusters(&self) -> Vec<String> {
         let now = time::now();
-        self.is_a_servers() && self.lease_until > now && (now - self.detected_at).abs() < MINUTE
+        if !self.is_a_servers() || self.lease_until <= now || (now - self.detected_at).abs() > MINUTE {
+            return Vec::new();
+        }
+        self.coverage.clusters.keys().filter(|name| !self.dormant.contains(name)).cloned().collect()
     }
 
     pub(crate) fn is_leased_to_another(&self, owner: &str) -> bool {

@@ -66,8 +66,8 @@ pub(crate) async fn read_store(
             let age = time::spoken(time::now() - state.evaluated_at);
             notes.push(format!("the store was last evaluated {age} ago and has newer records; run `mountwatch serve` or `mountwatch rebuild`"));
         }
-        let is_earlier_current = state.has_current_findings();
-        return Ok(Snapshot { earlier, is_earlier_current, acknowledgements, ..as_stored(store, files?, &state) });
+        let served_clusters = state.served_clusters();
+        return Ok(Snapshot { earlier, served_clusters, acknowledgements, ..as_stored(store, files?, &state) });
     }
     if let Some(expired) = state.expired_before {
         notes.push(format!(

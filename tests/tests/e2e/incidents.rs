@@ -214,3 +214,17 @@ fn why_and_incident_take_the_incidents_of_a_server_that_holds_the_store() {
     assert!(server.process.terminate());
     assert_eq!(incidents(&[]), json!([]));
 }
+
+#[test]
+fn why_and_incident_judge_an_import_that_the_server_no_longer_does() {
+    let store = scratch();
+    import_into("old", store.path(), storm_of("web", march()));
+    let server = Server::start(serve_command(store.path()).arg("--set=imports_judged_for=1s")).ready();
+    let on_store = |words: [&str; 2]| mountwatch(words).args(["--store", text_of(store.path()), "-o=json"]).json();
+    let notices =
+        || server.asked("", &["sql", "SELECT clusters FROM findings WHERE severity = 'info'", "-o=json"]).json();
+    eventually_equal("it is left out", json!([{"clusters": ["old"]}]), notices);
+    let incident = on_store(["why", "web/web"])["incidents"][0].clone();
+    assert_eq!(incident["clusters"], json!(["old"]));
+    assert_eq!(on_store(["incident", incident["id"].as_str().unwrap()])["kind"], "retry_storm");
+}

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Assessment, History, Incident};
+use super::{History, Incident};
 use crate::catalog::Catalog;
 use crate::{Session, Severity};
 use mountwatch_episodes::time::{self, SECOND};
@@ -72,10 +72,16 @@ impl Session {
 
     /// The one whose id begins with this.
     pub async fn incident(&self, id: &str) -> Result<Incident> {
-        let with_the_id = |all: &Assessment| all.incidents.iter().filter(|it| it.id.starts_with(id)).cloned().collect();
-        let open = self.catalog.pick_incidents(with_the_id).await?;
-        let mut found = self.catalog.with_those_ended_since(self.scope().views_from, open).await?;
-        found.retain(|it| it.id.starts_with(id));
+        let has_the_id = |incident: &Incident| incident.id.starts_with(id);
+        let mut found = Vec::new();
+        if let Some(served) = self.catalog.served_assessment(|_| true).await? {
+            found = self.catalog.with_those_ended_since(self.scope().views_from, served.incidents.clone()).await?;
+        }
+        // The id may be from a report with other settings, or on a cluster that the server no longer judges.
+        if !found.iter().any(has_the_id) {
+            found = self.incidents().await?;
+        }
+        found.retain(has_the_id);
         match found.len() {
             0 => bail!("no incident that you may see has the id {id:?}; the view incidents lists them"),
             1 => Ok(found.remove(0)),

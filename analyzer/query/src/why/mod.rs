@@ -16,7 +16,7 @@ pub use self::link::Link;
 use self::link::without_blockers;
 pub use self::members::Member;
 pub use self::question::{Kind, Question, Subject};
-use super::{Assessment, Examination, Incident, Session, quoted};
+use super::{Examination, Incident, Session, quoted};
 use mountwatch_episodes::time;
 
 /// A start is slow if its steps took this long together.
@@ -230,16 +230,17 @@ impl Session {
     }
 
     async fn incidents_of(&self, chains: &[Vec<Link>]) -> Result<Vec<Incident>> {
-        if chains.is_empty() {
-            return Ok(Vec::new());
-        }
-        let with_a_link = |assessment: &Assessment| {
-            let (episodes, links) = (assessment.episodes(), || chains.iter().flatten());
-            let has_a_link =
-                |incident: &&Incident| links().any(|link| episodes.contains(&(incident.id.as_str(), link.id.as_str())));
-            assessment.incidents.iter().filter(has_a_link).cloned().collect()
+        let links = || chains.iter().flatten();
+        let Some(first) = links().next() else { return Ok(Vec::new()) };
+        let served = self.catalog.served_assessment(|cluster| cluster == first.cluster).await?;
+        let assessment = match &served {
+            Some(served) => served,
+            None => self.assessment().await?,
         };
-        self.catalog.pick_incidents(with_a_link).await
+        let episodes = assessment.episodes();
+        let has_a_link =
+            |incident: &&Incident| links().any(|link| episodes.contains(&(incident.id.as_str(), link.id.as_str())));
+        Ok(assessment.incidents.iter().filter(has_a_link).cloned().collect())
     }
 
     async fn doubt_of_silent_mount(&self, chains: &[Vec<Link>]) -> Result<Option<String>> {
